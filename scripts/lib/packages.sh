@@ -1,0 +1,20 @@
+# Every Debian 12 package that the project uses, by purpose.
+# shellcheck disable=SC2034
+
+build_packages=(
+    g++ cmake ninja-build pkgconf catch2 ibverbs-providers
+    libacl1-dev libboost-dev libboost-program-options-dev libcap-dev libexpected-dev libfmt-dev libibverbs-dev
+    librdmacm-dev libsodium-dev libsqlite3-dev libsystemd-dev libtirpc-dev nlohmann-json3-dev robin-map-dev
+)
+
+lint_packages=(clang-format-14 clang-tidy-22 git shellcheck)
+
+# Installed on the host, so none of these may bring a service.
+lab_packages=(e2fsprogs kmod qemu-system-x86 xz-utils)
+
+# Unpacked into the guest's files with their dependencies, and never installed.
+guest_packages=(
+    linux-image-6.12-amd64 busybox-static iproute2 ibverbs-providers procps
+    nfs-common nfs-kernel-server nfs-ganesha nfs-ganesha-vfs
+    acl attr btrfs-progs fio git jq nfs4-acl-tools tcpdump xfsprogs
+)
