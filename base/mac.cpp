@@ -1,0 +1,36 @@
+#include "base/mac.h"
+
+#include <sodium.h>
+
+namespace sluice {
+namespace {
+
+const unsigned char* data_of(Bytes bytes) {
+    return reinterpret_cast<const unsigned char*>(bytes.data());
+}
+
+}  // namespace
+
+void fill_random(MutableBytes bytes) {
+    randombytes_buf(bytes.data(), bytes.size());
+}
+
+Mac::Mac(Bytes secret, std::string_view purpose) {
+    std::array<unsigned char, crypto_generichash_KEYBYTES> root{};
+    crypto_generichash(root.data(), root.size(), data_of(secret), secret.size(), nullptr, 0);
+    crypto_generichash(key_.data(), key_.size(), data_of(bytes_of(purpose)), purpose.size(), root.data(), root.size());
+}
+
+Mac::Tag Mac::sign(Bytes message) const {
+    Tag tag;
+    crypto_shorthash_siphashx24(reinterpret_cast<unsigned char*>(tag.data()), data_of(message), message.size(),
+                                key_.data());
+    return tag;
+}
+
+bool Mac::verify(Bytes message, Bytes tag) const {
+    const Tag expected = sign(message);
+    return tag.size() == expected.size() && crypto_verify_16(data_of(expected), data_of(tag)) == 0;
+}
+
+}  // namespace sluice

@@ -1,0 +1,1 @@
+sluice_part(config . base Boost::program_options)

@@ -1,0 +1,6 @@
+sluice_part(nfs4_proto proto xdr)
+sluice_part(nfs4_fs fs config PkgConfig::acl PkgConfig::cap)
+sluice_part(nfs4_callback callback nfs4_proto rpc)
+sluice_part(nfs4_state state nfs4_callback nfs4_fs)
+sluice_part(nfs4_ops ops nfs4_state)
+sluice_part(nfs4_client client nfs4_proto rpc)

@@ -1,0 +1,1 @@
+sluice_part(pnfs . nfs4_ops nfs4_client tcp PkgConfig::tirpc)

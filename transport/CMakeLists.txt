@@ -1,0 +1,5 @@
+sluice_part(xdr xdr base)
+sluice_part(rpc rpc xdr config)
+sluice_part(tcp tcp rpc)
+sluice_part(rdma rdma rpc)
+sluice_part(verbs verbs rdma PkgConfig::rdma)
