@@ -19,7 +19,9 @@ public:
     Buffer& operator=(Buffer&& other) noexcept;
     ~Buffer() { reset(); }
 
-    void reset();
+    void reset() {
+        if (pool_ != nullptr) give_back();
+    }
     explicit operator bool() const { return pool_ != nullptr; }
     [[nodiscard]] MutableBytes bytes() const { return bytes_; }
     /// What the pool's registrar returned for this memory.
@@ -27,7 +29,11 @@ public:
 
 private:
     friend class BufferPool;
+    struct Slab;
+    void give_back();
+
     BufferPool* pool_ = nullptr;
+    Slab* slab_ = nullptr;
     MutableBytes bytes_;
     std::uint32_t key_ = 0;
 };
@@ -50,9 +56,14 @@ public:
     explicit BufferPool(std::size_t limit_bytes, Registrar* registrar = nullptr);
     ~BufferPool();
 
-    /// At least `size` bytes, or an empty Buffer if that would pass a limit.
+    /// At least `size` bytes, or an empty Buffer if that would pass a limit. The last eighth of the pool is kept for
+    /// buffers of a few KiB, so that bulk data cannot shut out small calls.
     [[nodiscard]] Buffer take(std::size_t size);
+    /// Returns to the system the slabs that nobody has used since the last call. Call it every few seconds.
+    void trim();
     [[nodiscard]] std::size_t bytes_in_use() const;
+    /// The size of all slabs.
+    [[nodiscard]] std::size_t bytes_reserved() const;
 
 private:
     friend class Buffer;

@@ -33,6 +33,13 @@ public:
 
     enum class TimerId : std::uint64_t {};
 
+    /// For a watchdog: the reactor is stuck if it is awake and its turns have not moved since the last look.
+    struct Heartbeat {
+        std::uint64_t turns = 0;
+        std::uint64_t sleeps = 0;
+        bool asleep = false;
+    };
+
     explicit Reactor(const Clock& clock);
     ~Reactor();
 
@@ -50,7 +57,7 @@ public:
     void add_poller(Poller& poller);
     void remove_poller(Poller& poller);
 
-    /// Runs `task` at the end of this turn.
+    /// Runs `task` at the end of this turn, even if a deferred task asks.
     void defer(Task& task);
     /// Any thread. Wakes the reactor only if it sleeps.
     void post(Task& task);
@@ -60,6 +67,8 @@ public:
     void cancel(TimerId timer);
 
     [[nodiscard]] const Clock& clock() const;
+    /// Any thread.
+    [[nodiscard]] Heartbeat heartbeat() const;
 
 private:
     struct Loop;

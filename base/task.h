@@ -17,6 +17,17 @@ public:
     bool brief = false;
 };
 
+/// Calls a member function of the object that holds it.
+template <class Owner, void (Owner::*method)()>
+class MemberTask final : public Task {
+public:
+    explicit MemberTask(Owner& owner) : owner_(owner) {}
+    void run() override { (owner_.*method)(); }
+
+private:
+    Owner& owner_;
+};
+
 using TaskList = boost::intrusive::slist<Task, boost::intrusive::cache_last<true>>;
 
 }  // namespace sluice
