@@ -4,7 +4,7 @@
 set -e
 # shellcheck source=/dev/null
 source "/lab/run/parameters$host"
-export PATH=$LAB_BIN:/usr/sbin:/usr/bin HOME=/lab/home LAB_OUT=/lab/out LAB_DISK=/lab/disk
+export PATH=$LAB_BIN:$LAB_BIN/../tests/bin:/usr/sbin:/usr/bin HOME=/lab/home LAB_OUT=/lab/out LAB_DISK=/lab/disk
 export LAB_ADDR=192.0.2.$host LAB_ADDR6=2001:db8::$host LAB_PEER=192.0.2.$((3 - host))
 
 mkdir -p /dev/shm "$HOME" "$LAB_DISK"

@@ -27,6 +27,12 @@ check() {
     printf '%-6s %s (%d s)\n' "$verdict" "$description" $((SECONDS - started))
 }
 
+# run_rounds NAME...: calls NAME_round for each, or for those in LAB_ROUNDS.
+run_rounds() {
+    local round
+    for round in ${LAB_ROUNDS:-$*}; do "${round}_round"; done
+}
+
 # fail MESSAGE
 fail() {
     echo "  $*" >&2
@@ -56,6 +62,11 @@ wait_until() {
 
 milliseconds() {
     echo $((${EPOCHREALTIME/./} / 1000))
+}
+
+# kib_in PATH: the disk space that it takes.
+kib_in() {
+    du -sk "$1" | cut -f1
 }
 
 # as_user UID COMMAND...: with the group of the same number and no others.

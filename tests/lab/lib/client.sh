@@ -61,9 +61,9 @@ trace_start() {
     : >$tracing/trace
 }
 
-# trace_count EVENT [PATTERN]: how often it has fired, with PATTERN in its text.
+# trace_count EVENT [PATTERN]: how often it has fired, with PATTERN in its text. Both are extended regular expressions.
 trace_count() {
-    grep -q ":$1\$" $tracing/set_event || fail "$1 is not being traced"
+    grep -qE ":$1\$" $tracing/set_event || fail "$1 is not being traced"
     ! grep -q '^overrun: [1-9]' $tracing/per_cpu/cpu*/stats || fail "the trace has overflowed"
     grep -cE " $1: .*${2:-}" $tracing/trace || true
 }

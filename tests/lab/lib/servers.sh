@@ -56,27 +56,30 @@ CONFIG
 }
 
 # serve LAYOUT [DATA_SERVERS [--section.key=value...]]: configures and starts a cluster. The options go to mds.
-# With LAB_SERVER=nfsd the kernel's server stands in, which tells a wrong job from a wrong server.
 serve() {
-    [[ ${LAB_SERVER:-} != nfsd ]] || { start_nfsd && return; }
-    local index
     configure_cluster "$1" "${2:-0}"
-    for ((index = 1; index <= ${2:-0}; index++)); do start_daemon "ds$index"; done
-    start_daemon mds "${@:3}"
+    start_cluster "${@:3}"
+}
+
+# start_cluster [OPTION...]: the data servers, then mds with these options.
+# With LAB_SERVER=nfsd the kernel's server stands in, which tells a wrong job from a wrong server.
+start_cluster() {
+    [[ ${LAB_SERVER:-} != nfsd ]] || { start_nfsd && return; }
+    local folder
+    for folder in "$servers"/ds*; do
+        [[ ! -d $folder ]] || start_daemon "${folder##*/}"
+    done
+    start_daemon mds "$@"
 }
 
 # start_daemon NAME [OPTION...]: returns once the daemon answers.
 start_daemon() {
     local folder=$servers/$1
     rm -f "$folder/pid" "$folder/exit"
-    (
-        trap - ERR
-        set +e
-        sluiced --config "$folder/sluice.conf" "${@:2}" &
-        echo $! >"$folder/pid"
-        wait $!
-        echo $? >"$folder/exit"
-    ) >>"$LAB_OUT/$1.log" 2>&1 &
+    # The daemon must not keep the job's files open: they may be on its own export.
+    # shellcheck disable=SC2016
+    env -C "$folder" sh -c '"$@" & echo $! >pid; wait $!; echo $? >exit' - \
+        sluiced --config "$folder/sluice.conf" "${@:2}" &>>"$LAB_OUT/$1.log" 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&- &
     wait_until 60 daemon_answers "$1"
 }
 
