@@ -35,11 +35,28 @@ struct Ledger {
         Duration longest_wait{};
     };
 
+    /// What the device reports for an RDMA connection, and what the two ends agreed on.
+    struct QueuePair {
+        std::string device;
+        std::uint32_t number = 0;
+        std::uint32_t mtu_bytes = 0;
+        /// 4.096 us * 2^n a try; 0 waits for ever.
+        std::uint32_t ack_timeout_exponent = 0;
+        std::uint32_t retry_count = 0;
+        std::uint32_t rnr_retry = 0;
+        std::uint32_t dscp = 0;
+        std::uint32_t inline_call_bytes = 0;
+        std::uint32_t inline_reply_bytes = 0;
+        bool remote_invalidation = false;
+        std::uint64_t receives_posted = 0;
+    };
+
     ConnectionId id{};
     Peer peer;
     Duration age{};
     Calls calls;
     Callbacks callbacks;
+    std::optional<QueuePair> queue_pair;
 
     [[nodiscard]] std::string_view transport() const { return peer.over_rdma ? "rdma" : "tcp"; }
     /// The credits in one line, for the log.
