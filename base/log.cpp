@@ -1,10 +1,40 @@
 #include "base/log.h"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
+#include <systemd/sd-journal.h>
+#include <unistd.h>
 
+#include <cerrno>
 #include <cstdio>
+#include <cstdlib>
+#include <vector>
 
 namespace sluice::log {
+namespace {
+
+// The variable alone proves nothing, because a child whose output was redirected inherits it too.
+bool stderr_is_journal() {
+    const char* stream = std::getenv("JOURNAL_STREAM");
+    struct stat file {};
+    return stream != nullptr && fstat(STDERR_FILENO, &file) == 0 &&
+           stream == fmt::format("{}:{}", file.st_dev, file.st_ino);
+}
+
+/// SLUICE_EVENT is the format, which is the same for every line of one kind. Each argument is a SLUICE_VALUE.
+void send_to_journal(Level level, const std::string& message, fmt::string_view format, fmt::format_args arguments) {
+    std::vector<std::string> fields{"MESSAGE=" + message, fmt::format("PRIORITY={}", static_cast<int>(level)),
+                                    fmt::format("TID={}", gettid()), fmt::format("SLUICE_EVENT={}", format)};
+    for (int index = 0; arguments.get(index); ++index) {
+        fields.push_back("SLUICE_VALUE=" + printable(fmt::vformat(fmt::format("{{{}}}", index), arguments)));
+    }
+    std::vector<iovec> pieces;
+    pieces.reserve(fields.size());
+    for (std::string& field : fields) pieces.push_back({field.data(), field.size()});
+    (sd_journal_sendv)(pieces.data(), static_cast<int>(pieces.size()));  // not the macro, which would cite this line
+}
+
+}  // namespace
 
 std::string printable(std::string_view text) {
     const std::string quoted = fmt::format("{:?}", text);
@@ -18,8 +48,16 @@ std::string printable(std::string_view text) {
 }
 
 void write(Level level, fmt::string_view format, fmt::format_args arguments) {
-    const char* prefix = level == Level::error ? "error: " : level == Level::warning ? "warning: " : "";
-    std::fputs(fmt::format("{}{}\n", prefix, printable(fmt::vformat(format, arguments))).c_str(), stderr);
+    const int callers_errno = errno;
+    static const bool journal = stderr_is_journal();
+    const std::string message = printable(fmt::vformat(format, arguments));
+    if (journal) {
+        send_to_journal(level, message, format, arguments);
+    } else {
+        const char* prefix = level == Level::error ? "error: " : level == Level::warning ? "warning: " : "";
+        std::fputs(fmt::format("{}{}\n", prefix, message).c_str(), stderr);
+    }
+    errno = callers_errno;
 }
 
 }  // namespace sluice::log

@@ -1,0 +1,106 @@
+#include "config/cross_checks.h"
+
+#include <fmt/core.h>
+#include <sys/un.h>
+
+#include <algorithm>
+#include <filesystem>
+
+namespace sluice::config {
+namespace {
+
+using Verdict = Result<void, Conflict>;
+
+template <class... Args>
+Verdict refuse(std::string key, fmt::format_string<Args...> problem, Args&&... args) {
+    return fail(Conflict{std::move(key), fmt::format(problem, std::forward<Args>(args)...)});
+}
+
+Verdict check_directory(const std::string& key, const std::string& path) {
+    std::error_code error;
+    if (std::filesystem::is_directory(path, error)) return {};
+    return refuse(key, "{}: {}; allowed: a directory that exists", path, error ? error.message() : "Not a directory");
+}
+
+bool is_within(const std::string& inner, const std::string& outer) {
+    std::error_code unreadable;
+    const auto relative = std::filesystem::relative(inner, outer, unreadable);
+    return !relative.empty() && *relative.begin() != "..";
+}
+
+Verdict check_listeners(const Settings& settings) {
+    const auto& tcp = settings.tcp.listen;
+    const auto& metrics = settings.metrics.listen;
+    if (!tcp && !settings.rdma.listen) return refuse("tcp.listen", "is off and so is rdma.listen; turn one on");
+    if (!tcp && settings.store) {
+        return refuse("tcp.listen", "is off, but the metadata server controls a [store] over TCP; give an address");
+    }
+    if (tcp && metrics && tcp->port() != 0 && tcp->port() == metrics->port() &&
+        (tcp->same_host(*metrics) || tcp->is_wildcard() || metrics->is_wildcard())) {
+        return refuse("metrics.listen", "port {} is taken by tcp.listen; choose another", tcp->port());
+    }
+    if (constexpr std::size_t most = sizeof(sockaddr_un::sun_path) - 1; settings.server.admin_socket.size() > most) {
+        return refuse("server.admin_socket", "is too long; allowed: a path of up to {} bytes", most);
+    }
+    return {};
+}
+
+Verdict check_layout(const Export& exported, const std::vector<DataServer>& known) {
+    const std::string key = fmt::format("export.{}.data_servers", exported.name);
+    const auto& names = exported.data_servers;
+    for (const std::string& name : names) {
+        if (std::ranges::count(names, name) > 1) return refuse(key, "names \"{}\" twice", name);
+        // With `layout = none` the list is unused, so its sections may be gone.
+        if (exported.layout != Layout::none && std::ranges::count(known, name, &DataServer::name) == 0) {
+            return refuse(key, "names \"{0}\", but there is no [data_server.{0}] section", name);
+        }
+    }
+    if (exported.layout != Layout::none && names.empty()) {
+        return refuse(key, "is needed when the layout is striped or mirrored; name [data_server.NAME] sections in it");
+    }
+    if (exported.layout == Layout::mirrored && exported.mirrors > names.size()) {
+        return refuse(fmt::format("export.{}.mirrors", exported.name),
+                      "{} mirrors need as many data servers, and data_servers names {}", exported.mirrors,
+                      names.size());
+    }
+    return {};
+}
+
+Verdict check_export(const Export& exported, const Settings& settings) {
+    const std::string key = fmt::format("export.{}.path", exported.name);
+    TRY(check_directory(key, exported.path));
+    const auto& store = settings.store;
+    if (store && (is_within(store->path, exported.path) || is_within(exported.path, store->path))) {
+        return refuse(key, "overlaps store.path, so clients could change stripes directly; keep the two apart");
+    }
+    return check_layout(exported, settings.data_servers);
+}
+
+Verdict check_data_server(const DataServer& server, const std::vector<DataServer>& all) {
+    const std::string section = "data_server." + server.name;
+    if (server.rdma && server.rdma->port() == server.tcp.port()) {
+        return refuse(section + ".rdma", "has the same port as tcp, and the Linux client tells the two apart by port");
+    }
+    for (const DataServer& earlier : all) {
+        if (&earlier == &server) break;
+        const char* shared = earlier.tcp == server.tcp                    ? "tcp"
+                             : server.rdma && earlier.rdma == server.rdma ? "rdma"
+                                                                          : "";
+        if (*shared != '\0') {
+            return refuse(section + '.' + shared, "is also the address of [data_server.{}]", earlier.name);
+        }
+    }
+    return {};
+}
+
+}  // namespace
+
+Verdict cross_check(const Settings& settings) {
+    TRY(check_listeners(settings));
+    for (const DataServer& server : settings.data_servers) TRY(check_data_server(server, settings.data_servers));
+    for (const Export& exported : settings.exports) TRY(check_export(exported, settings));
+    if (settings.store) TRY(check_directory("store.path", settings.store->path));
+    return {};
+}
+
+}  // namespace sluice::config
