@@ -95,7 +95,10 @@ public:
     // Regular files.
     /// Checks no permission, so ask permits() first. Without blocking, it succeeds if a descriptor is at hand.
     virtual Result<OpenFileRef> open(bool writable, Blocking blocking) = 0;
-    /// Puts everything written so far on the disk.
+    /// Like open(), for one request that has no open behind it. It allocates nothing, and its descriptor stays at hand
+    /// for a second or two, whereas a writable one from open() closes with its last user.
+    virtual Result<OpenFileRef> borrow(bool writable, Blocking blocking) = 0;
+    /// Puts everything written so far on the disk. Read the write verifier before a write, and after a commit.
     virtual Result<> commit() = 0;
     /// Records that the bytes were changed elsewhere: sets the times and, if given, the size. Checks no permission.
     virtual Result<> note_remote_write(std::optional<std::uint64_t> size, Sync sync) = 0;
@@ -107,7 +110,7 @@ public:
     /// A lease against local writers, or with `exclusive` against readers too, and against local changes of name, owner
     /// or mode. Null if one cannot be had. The server's own calls never break it or wait for it; where the kernel
     /// cannot keep it across one, `on_break` runs. That happens at most once, on a thread that holds no lock of this
-    /// layer.
+    /// layer; a call that has begun may outlast the Lease.
     virtual std::unique_ptr<Lease> lease(bool exclusive, std::function<void()> on_break) = 0;
 
     // Extended attributes of the user namespace, named without "user.". The server's own record is not among them.

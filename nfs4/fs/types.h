@@ -35,6 +35,7 @@ struct Caller {
 struct FileKey {
     std::uint64_t device = 0;
     std::uint64_t inode = 0;
+    std::uint64_t generation = 0;  // tells the files apart that have had this inode number
     friend auto operator<=>(const FileKey&, const FileKey&) = default;
 };
 
