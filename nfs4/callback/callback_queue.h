@@ -62,7 +62,8 @@ public:
 
     /// Whether a callback could be sent now.
     [[nodiscard]] bool has_path() const;
-    /// SEQUENCE's flags about the back channel. Cheap enough for every call.
+    /// SEQUENCE's flags about the back channel. Call it for every SEQUENCE: it is cheap, and it is how the queue
+    /// learns that a prompt has taken effect.
     [[nodiscard]] std::uint32_t sequence_flags(const SessionId& session) const;
     [[nodiscard]] std::size_t queued() const;
     /// Retries and time-outs. Call it a few times a second.

@@ -61,7 +61,6 @@ private:
     std::vector<Outstanding> outstanding_;
     std::size_t next_source_ = 0;
     bool held_by_budget_ = false;
-    bool lost_ = false;
 
     mutable std::mutex sources_mutex_;
     std::vector<std::weak_ptr<CallbackSource>> sources_;

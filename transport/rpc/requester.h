@@ -45,4 +45,7 @@ public:
     virtual void on_callback(CallbackHandler handler) = 0;
 };
 
+/// For a Requester: writes the whole reply to `message`, a call from the server. `handler` may be empty.
+void answer_callback(Bytes message, const Requester::CallbackHandler& handler, xdr::Encoder& reply);
+
 }  // namespace sluice::rpc

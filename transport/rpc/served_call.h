@@ -27,6 +27,8 @@ public:
 
     /// Starts an empty reply. Fails if there is no memory, but never once it has succeeded.
     [[nodiscard]] bool restart_reply();
+    /// Makes room in a fresh reply for `bytes`, so that the service cannot run short. Fails if there is no memory.
+    [[nodiscard]] bool reserve_reply(std::size_t bytes);
     void resume() final;
 
     /// For a transport to keep the call's message in; dropped when the call returns to its pool.

@@ -25,7 +25,7 @@ public:
     [[nodiscard]] ConnectionId id() const final { return id_; }
     [[nodiscard]] const Peer& peer() const final { return peer_; }
     [[nodiscard]] bool is_open() const final { return open_.load(std::memory_order_acquire); }
-    [[nodiscard]] std::uint32_t forward_credits() const final { return forward_credits_; }
+    [[nodiscard]] std::uint32_t forward_credits() const final { return forward_credits_.value(); }
     void close() final;
     void attach(std::weak_ptr<CallbackSource> source) final;
     void wake_callbacks() final;
@@ -52,6 +52,8 @@ protected:
     /// For the ledger, where the grant is below Credits::forward.
     void note_grant(std::uint32_t credits) { granted_.set(credits); }
 
+    void set_forward_credits(std::uint32_t credits) { forward_credits_.set(credits); }
+
     /// Puts off retirement, for example until posted work has been flushed.
     void hold() { ++holds_; }
     void release();
@@ -65,13 +67,17 @@ protected:
     void send_callback(Xid xid, Bytes message) override = 0;
     virtual void on_drop() = 0;
     virtual void on_retire() {}
+    /// Adds what only the transport knows. Any thread, and also after retirement.
+    virtual void describe(Ledger& /*ledger*/) const {}
 
 private:
     friend class Dispatcher;
 
     void finish(ServedCall& call);
-    void retire();
+    [[nodiscard]] bool retire();
     void post(void (*action)(ServedConnection&));
+    void pump_soon();
+    void pump();
 
     std::shared_ptr<Seat> seat_;
     Dispatcher& dispatcher_;
@@ -79,11 +85,13 @@ private:
     const ConnectionId id_;
     const Peer peer_;
     const Instant opened_at_;
-    const std::uint32_t forward_credits_;
+    Counter forward_credits_;
     std::atomic<bool> open_{true};
     std::atomic<bool> wake_posted_{false};
     std::size_t holds_ = 1;  // being open is one
     CallbackScheduler scheduler_;
+    MemberTask<ServedConnection, &ServedConnection::pump> pump_task_{*this};
+    bool pump_deferred_ = false;
     Counter granted_;
     Counter in_service_;
     Counter peak_;

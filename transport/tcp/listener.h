@@ -17,7 +17,7 @@ struct Limits {
     std::size_t buffer_bytes = 256 * mebibyte;
     /// How long a record may stay half received, or a reply half sent.
     std::chrono::seconds stall{60};
-    /// The same while another connection waits for memory.
+    /// The same while memory is short.
     std::chrono::seconds stall_under_pressure{2};
     /// How long a new connection may stay silent.
     std::chrono::seconds first_call{120};

@@ -1,0 +1,279 @@
+#include "base/reactor.h"
+
+#include <sched.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <mutex>
+#include <span>
+#include <system_error>
+#include <unordered_map>
+#include <vector>
+
+#include "base/counter.h"
+#include "base/unique_fd.h"
+
+namespace sluice {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Spinning saves a wake-up when the next call is close behind, and otherwise takes a core from whoever would send
+/// it. So each spin in a row that finds nothing doubles the number of pauses that go without one.
+class SpinPolicy {
+public:
+    static constexpr Duration window = 60us;
+
+    [[nodiscard]] bool worth_trying() {
+        if (skips_left_ == 0) return true;
+        --skips_left_;
+        return false;
+    }
+    void paid() { penalty_ /= 2; }
+    void wasted() {
+        skips_left_ = penalty_;
+        penalty_ = std::min(2 * penalty_ + 1, max_skips);
+    }
+
+private:
+    static constexpr unsigned max_skips = 1023;
+    unsigned penalty_ = 0;
+    unsigned skips_left_ = 0;
+};
+
+UniqueFd must_open(int fd, const char* what) {
+    if (fd < 0) throw std::system_error(errno, std::generic_category(), what);
+    return UniqueFd(fd);
+}
+
+bool run_all(TaskList& tasks) {
+    const bool any = !tasks.empty();
+    while (!tasks.empty()) {
+        Task& task = tasks.front();
+        tasks.pop_front();
+        task.run();
+    }
+    return any;
+}
+
+}  // namespace
+
+struct Reactor::Loop final : Watcher {
+    /// Busy pollers need no system call, so descriptors are then checked only once in this many turns.
+    static constexpr std::uint64_t turns_between_checks = 4;
+    using TimerKey = std::pair<Instant, TimerId>;
+
+    explicit Loop(const Clock& source) : clock(source) {}
+
+    void on_ready(std::uint32_t /*epoll_events*/) override {
+        eventfd_t count = 0;
+        eventfd_read(wake_fd.get(), &count);
+    }
+
+    bool turn(int timeout_ms) {
+        turns.add();
+        const bool skip = pollers_busy && turns.value() % turns_between_checks != 0;
+        // A turn that has not looked cannot say that there is no work.
+        bool found = skip || handle_descriptors(timeout_ms);
+        pollers_busy = poll_all();
+        found |= pollers_busy;
+        found |= run_posted();
+        found |= run_timers();
+        found |= run_all(deferred);
+        return found;
+    }
+
+    bool handle_descriptors(int timeout_ms) {
+        const int count = epoll_wait(epoll.get(), events.data(), events.size(), timeout_ms);
+        asleep.store(false, std::memory_order_relaxed);
+        ready = std::span(events).first(std::max(count, 0));
+        for (const epoll_event& event : ready) {
+            if (event.data.ptr != nullptr) static_cast<Watcher*>(event.data.ptr)->on_ready(event.events);
+        }
+        ready = {};
+        return count > 0;
+    }
+
+    // By index, because a poller may add or remove pollers.
+    bool poll_all() {
+        bool found = false;
+        for (std::size_t i = 0; i < pollers.size(); ++i) found |= pollers[i] != nullptr && pollers[i]->poll();
+        std::erase(pollers, nullptr);
+        return found;
+    }
+
+    bool run_posted() {
+        if (!has_posts.load(std::memory_order_acquire)) return false;
+        TaskList tasks;
+        std::vector<std::function<void()>> functions;
+        {
+            const std::lock_guard lock(mutex);
+            tasks.swap(posted_tasks);
+            functions.swap(posted_functions);
+            has_posts.store(false, std::memory_order_relaxed);
+        }
+        run_all(tasks);
+        for (const auto& function : functions) function();
+        return true;
+    }
+
+    bool run_timers() {
+        if (timers.empty()) return false;
+        const TimerKey newest{clock.now(), TimerId{last_timer}};
+        bool any = false;
+        while (!timers.empty() && timers.begin()->first <= newest) {
+            const auto due = timers.extract(timers.begin());
+            deadlines.erase(due.key().second);
+            due.mapped()();
+            any = true;
+        }
+        return any;
+    }
+
+    bool spin() {
+        if (!spin_policy.worth_trying()) return false;
+        const Instant give_up = std::chrono::steady_clock::now() + SpinPolicy::window;
+        do {
+            // The peer, a worker or the soft-RoCE thread may be waiting for this very core.
+            sched_yield();
+            if (std::chrono::steady_clock::now() > give_up) {
+                spin_policy.wasted();
+                return false;
+            }
+        } while (!turn(0));
+        spin_policy.paid();
+        return true;
+    }
+
+    void sleep() {
+        for (std::size_t i = 0; i < pollers.size(); ++i) {
+            if (pollers[i] != nullptr) pollers[i]->prepare_to_sleep();
+        }
+        if (poll_all() || !deferred.empty()) return;
+        {
+            const std::lock_guard lock(mutex);
+            if (has_posts.load(std::memory_order_relaxed)) return;
+            asleep.store(true, std::memory_order_relaxed);
+        }
+        sleeps.add();
+        turn(ms_to_next_timer());
+    }
+
+    [[nodiscard]] int ms_to_next_timer() const {
+        if (timers.empty()) return -1;
+        const Duration wait = std::clamp<Duration>(timers.begin()->first.first - clock.now(), 1ms, 1h);
+        return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(wait).count());
+    }
+
+    void post(auto&& enqueue) {
+        std::unique_lock lock(mutex);
+        enqueue();
+        has_posts.store(true, std::memory_order_release);
+        if (!asleep.exchange(false, std::memory_order_relaxed)) return;
+        lock.unlock();
+        eventfd_write(wake_fd.get(), 1);
+    }
+
+    const Clock& clock;
+    UniqueFd epoll = must_open(epoll_create1(EPOLL_CLOEXEC), "epoll_create1");
+    UniqueFd wake_fd = must_open(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd");
+    std::array<epoll_event, 128> events{};
+    std::span<epoll_event> ready;
+    std::vector<Poller*> pollers;
+    bool pollers_busy = false;
+    TaskList deferred;
+    std::map<TimerKey, std::function<void()>> timers;
+    std::unordered_map<TimerId, Instant> deadlines;
+    std::uint64_t last_timer = 0;
+    SpinPolicy spin_policy;
+    Counter turns;
+    Counter sleeps;
+
+    // What other threads write has a cache line to itself.
+    alignas(64) std::mutex mutex;
+    TaskList posted_tasks;
+    std::vector<std::function<void()>> posted_functions;
+    std::atomic<bool> has_posts{false};
+    std::atomic<bool> asleep{false};
+    std::atomic<bool> stopping{false};
+};
+
+Reactor::Reactor(const Clock& clock) : loop_(std::make_unique<Loop>(clock)) {
+    watch(loop_->wake_fd.get(), EPOLLIN, *loop_);
+}
+
+Reactor::~Reactor() = default;
+
+void Reactor::run() {
+    while (!loop_->stopping.load(std::memory_order_acquire)) {
+        if (!loop_->turn(0) && !loop_->spin() && !loop_->stopping.load(std::memory_order_acquire)) loop_->sleep();
+    }
+    loop_->stopping.store(false);
+}
+
+bool Reactor::turn() {
+    return loop_->turn(0);
+}
+
+void Reactor::stop() {
+    loop_->post([this] { loop_->stopping.store(true); });
+}
+
+void Reactor::watch(int fd, std::uint32_t epoll_events, Watcher& watcher) {
+    epoll_event event{.events = epoll_events, .data = {.ptr = &watcher}};
+    if (epoll_ctl(loop_->epoll.get(), EPOLL_CTL_MOD, fd, &event) == 0) return;
+    if (epoll_ctl(loop_->epoll.get(), EPOLL_CTL_ADD, fd, &event) == 0) return;
+    throw std::system_error(errno, std::generic_category(), "epoll_ctl");
+}
+
+void Reactor::unwatch(int fd, Watcher& watcher) {
+    epoll_ctl(loop_->epoll.get(), EPOLL_CTL_DEL, fd, nullptr);
+    for (epoll_event& event : loop_->ready) {
+        if (event.data.ptr == &watcher) event.data.ptr = nullptr;
+    }
+}
+
+void Reactor::add_poller(Poller& poller) {
+    loop_->pollers.push_back(&poller);
+}
+
+void Reactor::remove_poller(Poller& poller) {
+    std::replace(loop_->pollers.begin(), loop_->pollers.end(), &poller, static_cast<Poller*>(nullptr));
+}
+
+void Reactor::defer(Task& task) {
+    loop_->deferred.push_back(task);
+}
+
+void Reactor::post(Task& task) {
+    loop_->post([&] { loop_->posted_tasks.push_back(task); });
+}
+
+void Reactor::post(std::function<void()> function) {
+    loop_->post([&] { loop_->posted_functions.push_back(std::move(function)); });
+}
+
+Reactor::TimerId Reactor::after(Duration delay, std::function<void()> function) {
+    const TimerId id{++loop_->last_timer};
+    const Instant deadline = loop_->clock.now() + delay;
+    loop_->timers.emplace(Loop::TimerKey{deadline, id}, std::move(function));
+    loop_->deadlines.emplace(id, deadline);
+    return id;
+}
+
+void Reactor::cancel(TimerId timer) {
+    if (const auto entry = loop_->deadlines.extract(timer)) loop_->timers.erase({entry.mapped(), timer});
+}
+
+const Clock& Reactor::clock() const {
+    return loop_->clock;
+}
+
+Reactor::Heartbeat Reactor::heartbeat() const {
+    return {loop_->turns.value(), loop_->sleeps.value(), loop_->asleep.load(std::memory_order_relaxed)};
+}
+
+}  // namespace sluice

@@ -1,0 +1,43 @@
+#include "transport/tcp/lane.h"
+
+namespace sluice::tcp {
+namespace {
+
+constexpr std::chrono::milliseconds retry_period{2};
+constexpr std::chrono::seconds sweep_period{1};
+constexpr unsigned sweeps_between_trims = 5;
+
+}  // namespace
+
+Lane::Lane(Reactor& reactor, const Limits& all_limits, std::size_t buffer_bytes)
+    : limits(all_limits), buffers(buffer_bytes), reactor_(reactor), crowded_bytes_(buffer_bytes / 4 * 3) {
+    sweep_later();
+}
+
+Lane::~Lane() {
+    reactor_.cancel(sweep_timer_);
+    if (retry_timer_) reactor_.cancel(*retry_timer_);
+}
+
+void Lane::note_starvation() {
+    starved_lately_ = true;
+    if (retry_timer_) return;
+    retry_timer_ = reactor_.after(retry_period, [this] {
+        retry_timer_.reset();
+        // A different stream is first in line each time.
+        streams_.shift_forward();
+        for (Stream& stream : streams_) stream.retry_if_starved();
+    });
+}
+
+void Lane::sweep_later() {
+    sweep_timer_ = reactor_.after(sweep_period, [this] {
+        const Instant now = reactor_.clock().now();
+        const bool memory_is_short = std::exchange(starved_lately_, false) || buffers.bytes_in_use() > crowded_bytes_;
+        for (Stream& stream : streams_) stream.check_progress(now, memory_is_short);
+        if (++sweeps_ % sweeps_between_trims == 0) buffers.trim();
+        sweep_later();
+    });
+}
+
+}  // namespace sluice::tcp

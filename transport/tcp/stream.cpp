@@ -1,0 +1,236 @@
+#include "transport/tcp/stream.h"
+
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include "base/log.h"
+#include "transport/rpc/header_codec.h"
+#include "transport/tcp/lane.h"
+
+namespace sluice::tcp {
+namespace {
+
+/// Small, so that a large reply is written while it is still in the cache and its buffer serves the next.
+constexpr std::size_t max_unsent_bytes = 256 * kibibyte;
+constexpr std::size_t max_request_bytes = 16 * mebibyte;
+constexpr std::size_t max_replies_in_a_write = 128;
+/// Less than this, short of a whole record, is not progress.
+constexpr std::size_t progress_bytes = 64 * kibibyte;
+
+using Stop = RecordReader::Stop;
+
+MutableBytes record_of(Task& task) {
+    return static_cast<rpc::ServedCall&>(task).framed_reply(mark_bytes);
+}
+
+}  // namespace
+
+Stream::Stream(std::shared_ptr<rpc::Seat> seat, UniqueFd socket, Lane& lane)
+    : ServedConnection(std::move(seat), {lane.limits.calls, lane.limits.callbacks}),
+      socket_(std::move(socket)),
+      lane_(lane),
+      accepted_at_(reactor().clock().now()),
+      reader_(lane.buffers) {}
+
+void Stream::start() {
+    watch(EPOLLIN, true);
+    lane_.add(*this);
+    open();
+}
+
+void Stream::watch(std::uint32_t events, bool wanted) {
+    const std::uint32_t updated = wanted ? events_ | events : events_ & ~events;
+    if (is_open() && updated != std::exchange(events_, updated)) reactor().watch(socket_.get(), events_, *this);
+}
+
+void Stream::on_ready(std::uint32_t epoll_events) {
+    if ((epoll_events & (EPOLLERR | EPOLLHUP)) != 0) return drop();
+    if ((epoll_events & EPOLLOUT) != 0) flush();
+    if ((epoll_events & EPOLLIN) != 0 && is_open()) receive();
+}
+
+bool Stream::has_capacity() const {
+    return calls_in_service() + unsent_.size() < lane_.limits.calls && unsent_bytes_ < max_unsent_bytes &&
+           request_bytes_ < max_request_bytes;
+}
+
+void Stream::receive() {
+    // Most pauses end before more input comes, so only now is it worth a system call to stop listening.
+    if (paused_) return watch(EPOLLIN, resume_posted_);
+    const auto count = reader_->read_from(socket_.get());
+    if (!count) return stop_for(count.error());
+    input_.moved(*count);
+    serve_buffered();
+}
+
+void Stream::serve_buffered() {
+    while (is_open() && has_capacity()) {
+        rpc::ServedCall* call = lane_.calls.take();
+        if (call == nullptr) return stop_for(Stop::needs_memory);
+        auto record = reader_->next();
+        if (!record) {
+            lane_.calls.give_back(*call);
+            return stop_for(record.error());
+        }
+        handle(*call, std::move(*record));
+        if (!reader_->has_unread() && has_capacity()) return;
+    }
+    paused_ = true;
+}
+
+void Stream::handle(rpc::ServedCall& call, RecordReader::Record record) {
+    has_spoken_ = true;
+    input_.completed();
+    const auto preamble = rpc::read_preamble(record.bytes);
+    if (preamble && preamble->type == rpc::MessageType::call) {
+        call.request = std::move(record.buffer);
+        request_bytes_ += call.request.bytes().size();
+        return serve(call, record.bytes);
+    }
+    lane_.calls.give_back(call);
+    if (!preamble) return give_up("it sent a record that is not an RPC message");
+    // A reply that answers nothing is ignored: the client may be repeating one from an earlier connection.
+    callback_answered(preamble->xid, record.bytes);
+}
+
+void Stream::stop_for(Stop stop) {
+    switch (stop) {
+        case Stop::needs_data: return;
+        case Stop::needs_memory: paused_ = starved_ = true; return lane_.note_starvation();
+        case Stop::too_large: return give_up("it announced a record above the size limit");
+        case Stop::broken: return drop();
+        case Stop::end_of_stream:
+            // The peer may have closed only its own half, and still be waiting for replies.
+            input_ended_ = true;
+            watch(EPOLLIN, false);
+            return flush();
+    }
+}
+
+void Stream::retry_if_starved() {
+    if (starved_ && is_open()) resume_soon();
+}
+
+// In the next turn, so that other connections have theirs first.
+void Stream::resume_soon() {
+    if (std::exchange(resume_posted_, true)) return;
+    hold();
+    reactor().post(resume_task_);
+}
+
+void Stream::resume() {
+    resume_posted_ = paused_ = starved_ = false;
+    serve_buffered();
+    if (!paused_) watch(EPOLLIN, !input_ended_);
+    release();
+}
+
+void Stream::send_reply(rpc::ServedCall& call) {
+    request_bytes_ -= call.request.bytes().size();
+    call.request.reset();
+    enqueue(call);
+}
+
+void Stream::send_callback(rpc::Xid /*xid*/, Bytes message) {
+    rpc::ServedCall* carrier = lane_.calls.take();
+    if (carrier == nullptr) return give_up("there is no memory for a callback");
+    carrier->reply.append(message);
+    enqueue(*carrier);
+}
+
+void Stream::enqueue(rpc::ServedCall& call) {
+    if (!is_open()) return lane_.calls.give_back(call);
+    const MutableBytes record = record_of(call);
+    xdr::Encoder{record}(static_cast<std::uint32_t>(call.reply.position()) | last_fragment);
+    unsent_.push_back(call);
+    unsent_bytes_ += record.size();
+    if ((events_ & EPOLLOUT) != 0 || std::exchange(flush_due_, true)) return;
+    hold();
+    reactor().defer(flush_task_);
+}
+
+void Stream::flush_deferred() {
+    flush_due_ = false;
+    flush();
+    release();
+}
+
+void Stream::flush() {
+    while (!unsent_.empty() && write_some()) continue;
+    if (input_ended_ && unsent_.empty() && calls_in_service() == 0) drop();
+    watch(EPOLLOUT, !unsent_.empty());
+    if (paused_ && is_open() && has_capacity()) resume_soon();
+}
+
+/// Returns whether the socket took all that it was offered.
+bool Stream::write_some() {
+    std::array<iovec, max_replies_in_a_write> parts;
+    msghdr message{.msg_iov = parts.data()};
+    std::size_t offered = 0;
+    for (auto call = unsent_.begin(); call != unsent_.end() && message.msg_iovlen < parts.size(); ++call) {
+        const MutableBytes rest = record_of(*call).subspan(offered == 0 ? sent_of_first_ : 0);
+        parts[message.msg_iovlen++] = {rest.data(), rest.size()};
+        offered += rest.size();
+    }
+    const ssize_t count = sendmsg(socket_.get(), &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (count < 0) {
+        if (errno != EAGAIN) drop();
+        return false;
+    }
+    output_.moved(count);
+    unsent_bytes_ -= count;
+    sent_of_first_ += count;
+    while (!unsent_.empty() && sent_of_first_ >= record_of(unsent_.front()).size()) {
+        sent_of_first_ -= record_of(unsent_.front()).size();
+        discard_first();
+        output_.completed();
+    }
+    return static_cast<std::size_t>(count) == offered;
+}
+
+void Stream::discard_first() {
+    auto& call = static_cast<rpc::ServedCall&>(unsent_.front());
+    unsent_.pop_front();
+    lane_.calls.give_back(call);
+}
+
+Duration Stream::Progress::stalled_for(Instant now, bool waiting_for_peer) {
+    if (!waiting_for_peer || !since_ || bytes_ >= progress_bytes) {
+        bytes_ = 0;
+        since_ = waiting_for_peer ? std::optional(now) : std::nullopt;
+    }
+    return now - since_.value_or(now);
+}
+
+void Stream::check_progress(Instant now, bool memory_is_short) {
+    if (!is_open()) return;
+    const Limits& limits = lane_.limits;
+    const Duration patience = memory_is_short ? limits.stall_under_pressure : limits.stall;
+    // Starvation is not the peer's fault, but half-received records must not hold each other up for ever.
+    const bool awaiting_input = reader_->mid_record() && (!paused_ || starved_);
+    if (input_.stalled_for(now, awaiting_input) >= (starved_ ? limits.stall : patience)) {
+        give_up("a record stayed half sent");
+    } else if (output_.stalled_for(now, !unsent_.empty()) >= patience) {
+        give_up("it does not read its replies");
+    } else if (!has_spoken_ && now - accepted_at_ >= limits.first_call) {
+        drop();
+    }
+}
+
+void Stream::give_up(std::string_view cause) {
+    if (is_open()) log::warning("closing the TCP connection from {}: {}", peer().address.to_string(), cause);
+    drop();
+}
+
+void Stream::on_drop() {
+    reactor().unwatch(socket_.get(), *this);
+    socket_.reset();
+    while (!unsent_.empty()) discard_first();
+}
+
+void Stream::on_retire() {
+    reader_.reset();
+    lane_.remove(*this);
+}
+
+}  // namespace sluice::tcp
