@@ -12,6 +12,14 @@ namespace sluice::nfs4::ops {
 class Server;
 }
 
+namespace sluice::pnfs {
+class Roles;
+}
+
+namespace sluice::rpc {
+class Server;
+}
+
 namespace sluice::daemon {
 
 /// One whole server: storage, protocol, threads and listeners. It touches nothing that belongs to the process, such as
@@ -33,10 +41,16 @@ public:
     std::vector<std::string> reload(config::Settings settings);
     [[nodiscard]] config::Settings settings() const;
 
-    /// One round of leases, recalls and repairs.
+    /// One round of leases, grace and recalls.
     void tick();
 
+    /// Whether every reactor, and a worker, has run since the last call. For one thread to call.
+    [[nodiscard]] bool made_progress();
+
+    [[nodiscard]] Duration uptime() const;
     [[nodiscard]] nfs4::ops::Server& nfs() const;
+    [[nodiscard]] pnfs::Roles& roles() const;
+    [[nodiscard]] rpc::Server& rpc() const;
 
 private:
     struct Parts;
