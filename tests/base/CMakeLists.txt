@@ -1,0 +1,1 @@
+sluice_test(base_test base)

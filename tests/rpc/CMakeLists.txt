@@ -1,0 +1,1 @@
+sluice_test(rpc_test tcp PkgConfig::tirpc)
