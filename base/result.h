@@ -32,3 +32,8 @@ template <class Error>
     auto name##_attempt = (expression);                                 \
     if (!name##_attempt) return ::sluice::fail(name##_attempt.error()); \
     auto& name = *name##_attempt  // NOLINT(bugprone-macro-parentheses): a declarator
+
+/// Like TRY, and keeps the value alive to the end of the scope. At most one in a scope.
+#define TRY_HOLD(expression)         \
+    const auto held_ = (expression); \
+    if (!held_) return ::sluice::fail(held_.error())

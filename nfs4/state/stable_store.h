@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <string>
 #include <vector>
 
@@ -18,7 +19,10 @@ public:
     [[nodiscard]] const Identity& identity() const { return identity_; }
     /// The owners that had state when this boot began.
     [[nodiscard]] const std::vector<std::string>& reclaimers() const { return reclaimers_; }
+    /// The lease that the reclaimers were told of.
+    [[nodiscard]] std::chrono::seconds previous_lease() const { return previous_lease_; }
 
+    Result<> set_lease(std::chrono::seconds lease);
     Result<> remember(std::string_view owner);
     Result<> forget(const std::vector<std::string>& owners);
 
@@ -26,6 +30,7 @@ private:
     Database database_;
     Identity identity_;
     std::vector<std::string> reclaimers_;
+    std::chrono::seconds previous_lease_{};
 };
 
 }  // namespace sluice::nfs4::state

@@ -75,14 +75,16 @@ public:
         return buffer_.subspan(size_ + unit, most);
     }
 
-    void end_bulk(std::size_t size) {
+    enum class Placement { direct, with_message };
+
+    void end_bulk(std::size_t size, Placement placement = Placement::direct) {
         put(static_cast<std::uint32_t>(size));
         const std::size_t start = size_;
         std::byte* data = claim(padded(size));
         if (data == nullptr) return;
         std::memset(data + size, 0, padded(size) - size);
         // Items beyond the list's length simply travel with the message.
-        if (bulk_.size() < bulk_.capacity()) {
+        if (placement == Placement::direct && bulk_.size() < bulk_.capacity()) {
             bulk_.push_back({static_cast<std::uint32_t>(start), static_cast<std::uint32_t>(size)});
         }
     }

@@ -1,0 +1,70 @@
+#include "nfs4/ops/server.h"
+
+#include "nfs4/ops/compound_loop.h"
+#include "nfs4/state/layouts.h"
+
+namespace sluice::nfs4::ops {
+
+Server::Server(const Parts& parts) : shared_(std::make_unique<Shared>(parts)) {}
+
+Server::~Server() = default;
+
+rpc::Outcome Server::serve(rpc::Call& call, Blocking blocking) {
+    if (call.header.procedure != compound_procedure) return rpc::Outcome::no_such_procedure;
+    // Another program may have used this call last.
+    auto* loop = dynamic_cast<CompoundLoop*>(call.progress.get());
+    if (loop == nullptr) {
+        auto fresh = std::make_unique<CompoundLoop>();
+        loop = fresh.get();
+        call.progress = std::move(fresh);
+    }
+    return loop->serve(*shared_, call, blocking);
+}
+
+void Server::tick() {
+    shared_->state.tick();
+    shared_->parking.tick();
+    const Instant now = shared_->clock.now();
+    if (now < shared_->next_sweep) return;
+    shared_->next_sweep = now + std::chrono::seconds(1);
+    shared_->copies.sweep();
+    shared_->exports.sweep();
+}
+
+void Server::stop() {
+    shared_->parking.close();
+    shared_->copies.stop();
+    shared_->state.settle();
+}
+
+bool Server::in_grace() const {
+    return shared_->state.recovery.in_grace();
+}
+
+Statistics::Totals Server::statistics() const {
+    return shared_->statistics.totals();
+}
+
+std::vector<state::ClientReport> Server::clients() const {
+    return shared_->state.clients.reports();
+}
+
+bool Server::evict(ClientId client) {
+    const state::ClientRef found = shared_->state.clients.find_client(client);
+    if (found) std::ignore = shared_->state.discard({found});
+    return found != nullptr;
+}
+
+bool Server::ping(ClientId client, std::function<void(bool answered)> done) {
+    const state::ClientRef found = shared_->state.clients.find_client(client);
+    return found &&
+           found->callbacks.submit({.done = [done = std::move(done)](Status status, xdr::Decoder& /*results*/) {
+               done(status == Status::ok);
+           }});
+}
+
+void Server::recall_layouts(fs::FileKey file) {
+    if (const state::FileRef found = shared_->state.files.find(file)) state::recall_layouts(*found);
+}
+
+}  // namespace sluice::nfs4::ops

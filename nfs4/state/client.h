@@ -1,0 +1,88 @@
+#pragma once
+
+#include <tsl/robin_map.h>
+
+#include <mutex>
+#include <string>
+
+#include "nfs4/state/client_report.h"
+#include "nfs4/state/state.h"
+
+namespace sluice::nfs4::state {
+
+/// Who sent a call, as far as its credential tells.
+struct Principal {
+    rpc::Flavor flavor = rpc::Flavor::none;
+    std::uint32_t uid = 0;
+    friend bool operator==(const Principal&, const Principal&) = default;
+};
+
+/// One incarnation of a client: its lease and the states that it holds.
+class Client {
+public:
+    struct Profile {
+        ClientId id{};
+        std::string owner;
+        Verifier verifier{};
+        Principal principal;
+        Address address;
+        std::uint32_t minor_version = 0;
+    };
+
+    Client(Profile description, const Clock& clock, Duration lease);
+
+    /// The lease cannot run out between these two.
+    void begin_call(Instant now);
+    void end_call(Instant now);
+    void renew() { renewed_ = clock_.now(); }
+    [[nodiscard]] bool in_call() const { return calls_ > 0; }
+    [[nodiscard]] Duration since_renewal() const;
+    /// Its state is there for whoever wants it.
+    [[nodiscard]] bool expired() const { return discarded_ || since_renewal() > lease_; }
+
+    /// Fails if the client is gone or at its bound.
+    NfsResult<> adopt(const StateRef& state);
+    /// Marks a live state as revoked and keeps it, so that the client can learn of that (RFC 8881 8.5).
+    void keep_revoked(State& state);
+    void drop(State& state);
+    /// Finds revoked states too, and does not look at the seqid.
+    [[nodiscard]] NfsResult<StateRef> find(const Stateid& stateid) const;
+    [[nodiscard]] std::vector<StateRef> states() const;
+    [[nodiscard]] std::size_t count(State::Kind kind) const { return counts_[static_cast<std::size_t>(kind)]; }
+    [[nodiscard]] bool has_state() const;
+    [[nodiscard]] bool has_revoked_state() const { return revoked_ > 0; }
+
+    /// From now on it gets no state.
+    void mark_discarded();
+    [[nodiscard]] bool discarded() const { return discarded_; }
+
+    /// SEQUENCE's status flags.
+    [[nodiscard]] std::uint32_t take_flags(const SessionId& session);
+    [[nodiscard]] ClientReport report() const;
+
+    const Profile profile;
+    callback::CallbackQueue callbacks;
+    std::atomic<bool> confirmed{false};
+    std::atomic<bool> reclaim_complete{false};
+    /// Stable storage says that it may reclaim after a restart.
+    std::atomic<bool> recorded{false};
+    /// Flagged once, because clients do not free layout stateids.
+    std::atomic<bool> layout_revoked{false};
+    std::atomic<std::size_t> locked_ranges{0};
+    std::atomic<Instant> last_held_state{};
+    std::atomic<Instant> last_recall_any{};
+
+private:
+    const Clock& clock_;
+    const Duration lease_;
+    std::atomic<Instant> renewed_;
+    std::atomic<unsigned> calls_{0};
+    std::atomic<bool> discarded_{false};
+
+    mutable std::mutex mutex_;
+    tsl::robin_map<std::uint64_t, StateRef> states_;
+    std::array<std::atomic<std::size_t>, State::kinds> counts_{};
+    std::atomic<std::size_t> revoked_{0};
+};
+
+}  // namespace sluice::nfs4::state

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+
+#include "nfs4/state/session.h"
+
+namespace sluice::nfs4::state {
+
+/// Clients and sessions by their names on the wire. A client that a call pushes out of the table is added to
+/// `displaced`, and the caller must have the Registry discard it.
+class ClientTable {
+public:
+    struct Exchanged {
+        ClientRef client;
+        std::uint32_t next_sequence;
+    };
+
+    ClientTable(const Clock& clock, Duration lease, std::uint32_t boot) : clock_(clock), lease_(lease), boot_(boot) {}
+
+    /// EXCHANGE_ID (RFC 8881 18.35.4). The id in `claimed` is ignored.
+    NfsResult<Exchanged> exchange(Client::Profile claimed, bool update, std::vector<ClientRef>& displaced);
+    /// CREATE_SESSION (RFC 8881 18.36.4). `granted` lacks only the session's id.
+    NfsResult<CreateSessionResult> create_session(const CreateSession& request, CreateSessionResult granted,
+                                                  const Principal& principal, rpc::Connection& connection,
+                                                  std::vector<ClientRef>& displaced);
+    void destroy_session(Session& session);
+    /// DESTROY_CLIENTID: displaces a client that has no session and nothing open.
+    NfsResult<> destroy_client(ClientId id, std::vector<ClientRef>& displaced);
+    /// Ends a client's sessions and forgets its names.
+    void remove(Client& client);
+
+    [[nodiscard]] SessionRef find_session(const SessionId& id) const;
+    [[nodiscard]] ClientRef find_client(ClientId id) const;
+    [[nodiscard]] std::vector<ClientRef> all() const;
+    [[nodiscard]] std::vector<ClientReport> reports() const;
+
+private:
+    struct Entry {
+        ClientRef client;
+        std::vector<SessionRef> sessions;
+        /// CREATE_SESSION has a reply cache of one slot.
+        std::uint32_t sequence = 0;
+        std::optional<CreateSessionResult> last_created;
+    };
+
+    Entry* by_owner(const std::string& owner, bool confirmed);
+    NfsResult<Exchanged> add(Client::Profile profile, std::vector<ClientRef>& displaced);
+    void confirm(Entry& entry, std::vector<ClientRef>& displaced);
+    void displace(Entry& entry, std::vector<ClientRef>& displaced);
+    bool displace_longest_expired(std::vector<ClientRef>& displaced);
+    void end(Session& session);
+
+    const Clock& clock_;
+    const Duration lease_;
+    const std::uint32_t boot_;
+
+    mutable std::mutex mutex_;
+    std::map<ClientId, Entry> clients_;
+    /// An owner has at most one confirmed client and one unconfirmed.
+    std::map<std::pair<std::string_view, bool>, Entry*> owners_;
+    std::map<SessionId, SessionRef> sessions_;
+};
+
+}  // namespace sluice::nfs4::state

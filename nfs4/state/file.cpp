@@ -1,0 +1,109 @@
+#include "nfs4/state/file.h"
+
+#include "nfs4/state/limits.h"
+
+namespace sluice::nfs4::state {
+namespace {
+
+constexpr std::chrono::seconds contention_memory{30};
+
+std::size_t hash_of(fs::FileKey key) {
+    constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+    return (key.inode + (key.device << 40U)) * golden_ratio >> 32U;
+}
+
+}  // namespace
+
+File::~File() {
+    table.remove(key);
+}
+
+NfsResult<> File::enrol(const StateRef& state, State::Kind kind, const ClientRef& client, const fs::NodeRef& node) {
+    if (table.states >= limits::states) return fail(Status::nospc);
+    state->kind = kind;
+    state->other = table.new_stateid();
+    state->client = client;
+    state->file = shared_from_this();
+    state->node = node;
+    TRY(client->adopt(state));
+    ++table.states;
+    return {};
+}
+
+void File::note_ended() {
+    --table.states;
+    changed.raise();
+}
+
+FileTable::Shard& FileTable::shard_of(fs::FileKey key) {
+    return shards_[hash_of(key) % shards_.size()];
+}
+
+FileRef FileTable::find(fs::FileKey key) {
+    Shard& shard = shard_of(key);
+    const std::lock_guard lock(shard.mutex);
+    const auto found = shard.files.find(key);
+    return found == shard.files.end() ? nullptr : found->second.lock();
+}
+
+FileRef FileTable::find_or_add(fs::FileKey key) {
+    Shard& shard = shard_of(key);
+    const std::lock_guard lock(shard.mutex);
+    std::weak_ptr<File>& entry = shard.files[key];
+    FileRef file = entry.lock();
+    if (!file) entry = file = std::make_shared<File>(*this, key);
+    return file;
+}
+
+void FileTable::remove(fs::FileKey key) {
+    Shard& shard = shard_of(key);
+    const std::lock_guard lock(shard.mutex);
+    // A successor may have taken the entry already.
+    const auto found = shard.files.find(key);
+    if (found != shard.files.end() && found->second.expired()) shard.files.erase(found);
+}
+
+Stateid::Other FileTable::new_stateid() {
+    Stateid::Other other;
+    xdr::Encoder{other}(boot_, next_serial_++);
+    return other;
+}
+
+void FileTable::mark_contended(fs::FileKey key) {
+    contended_until_[hash_of(key) % contended_until_.size()] = clock.now() + contention_memory;
+}
+
+bool FileTable::is_contended(fs::FileKey key) {
+    return clock.now() < contended_until_[hash_of(key) % contended_until_.size()].load();
+}
+
+void FileTable::look_again(State& state, Instant when) {
+    const std::lock_guard lock(agenda_mutex_);
+    agenda_.emplace(when, state.weak_from_this());
+}
+
+std::vector<StateRef> FileTable::take_due() {
+    std::vector<StateRef> due;
+    const std::lock_guard lock(agenda_mutex_);
+    const auto end = agenda_.upper_bound(clock.now());
+    for (auto entry = agenda_.begin(); entry != end; entry = agenda_.erase(entry)) {
+        if (StateRef state = entry->second.lock()) due.push_back(std::move(state));
+    }
+    return due;
+}
+
+void FileTable::note_awaited(File& file) {
+    const std::lock_guard lock(agenda_mutex_);
+    awaited_.insert(file.weak_from_this());
+}
+
+std::vector<FileRef> FileTable::take_awaited() {
+    std::vector<FileRef> files;
+    const std::lock_guard lock(agenda_mutex_);
+    for (const auto& entry : std::exchange(awaited_, {})) {
+        if (FileRef file = entry.lock()) files.push_back(std::move(file));
+    }
+    return files;
+}
+
+}  // namespace sluice::nfs4::state

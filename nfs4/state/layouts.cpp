@@ -1,0 +1,128 @@
+#include "nfs4/state/layouts.h"
+
+#include "nfs4/state/delegations.h"
+
+namespace sluice::nfs4::state {
+namespace {
+
+constexpr std::chrono::seconds return_patience{10};
+
+std::shared_ptr<Layout> layout_of(const File& file, const ClientRef& client) {
+    const auto found = std::ranges::find(file.layouts, client, [](const auto& layout) { return layout->client; });
+    return found == file.layouts.end() ? nullptr : *found;
+}
+
+/// What the client's opens and delegation allow, together.
+std::uint32_t access_of(const File& file, const ClientRef& client) {
+    std::uint32_t access = 0;
+    const auto add = [&](const auto& states) {
+        for (const auto& state : states) access |= state->client == client ? state->permit.access : 0;
+    };
+    add(file.opens);
+    add(file.delegations);
+    return access;
+}
+
+NfsResult<> check_grantable(const File& file, IoMode mode, const ClientRef& client) {
+    const std::uint32_t access = access_of(file, client);
+    if (access == 0) return fail(Status::bad_stateid);
+    if (mode == IoMode::read_write && (access & share::write) == 0) return fail(Status::openmode);
+    const auto held = layout_of(file, client);
+    if (held && (held->recalled() || !held->live())) return fail(Status::recallconflict);
+    if (file.resizers > 0 || file.table.clock.now() < file.no_layouts_until) return fail(Status::layouttrylater);
+    return {};
+}
+
+}  // namespace
+
+NfsResult<LayoutTicket> apply_for_layout(const State& basis, IoMode mode, const Origin& origin) {
+    const std::lock_guard lock(basis.file->mutex);
+    TRY(check_grantable(*basis.file, mode, origin.client));
+    return LayoutTicket{basis.file, mode, basis.file->layout_recalls};
+}
+
+NfsResult<Stateid> add_layout(const LayoutTicket& ticket, const fs::NodeRef& node, LayoutType type,
+                              std::unique_ptr<LayoutGrant> grant, const Origin& origin) {
+    File& file = *ticket.file;
+    const std::lock_guard lock(file.mutex);
+    TRY(check_grantable(file, ticket.mode, origin.client));
+    if (file.layout_recalls != ticket.recalls) return fail(Status::layouttrylater);
+
+    std::shared_ptr<Layout> layout = layout_of(file, origin.client);
+    if (layout) {
+        layout->advance();
+    } else {
+        TRY_LET(issued, file.issue<Layout>(origin, node));
+        layout = file.layouts.emplace_back(issued);
+        layout->type = type;
+    }
+    (ticket.mode == IoMode::read ? layout->for_reading : layout->for_writing).swap(grant);
+    layout->granted_by = origin.call;
+    layout->seqid_at_grant = layout->seqid;
+    return layout->id();
+}
+
+NfsResult<std::optional<Stateid>> Layout::give_back(std::uint32_t sent_seqid, IoMode mode, bool whole_file) {
+    std::unique_ptr<LayoutGrant> reading;  // dropped after the mutex
+    std::unique_ptr<LayoutGrant> writing;
+    const std::lock_guard lock(file->mutex);
+    if (!live()) return fail(Status::bad_stateid);
+    // The return crossed a grant, and must not take a layout that the client is about to use (RFC 8881 12.5.5.2).
+    if (sent_seqid != 0 && static_cast<std::int32_t>(sent_seqid - seqid_at_grant) < 0) return fail(Status::old_stateid);
+
+    if (whole_file && mode != IoMode::read_write) reading = std::move(for_reading);
+    if (whole_file && mode != IoMode::read) writing = std::move(for_writing);
+    if (for_reading || for_writing) return advance();
+    client->drop(*this);
+    file->unlist(file->layouts, *this);
+    return std::nullopt;
+}
+
+bool Layout::is_writable() {
+    const std::lock_guard lock(file->mutex);
+    return for_writing != nullptr;
+}
+
+void Layout::end(Ending ending) {
+    std::array<std::unique_ptr<LayoutGrant>, 2> grants;
+    {
+        const std::lock_guard lock(file->mutex);
+        if (!live()) return;
+        grants = {std::move(for_reading), std::move(for_writing)};
+        client->drop(*this);
+    }
+    if (ending == Ending::revoked) {
+        client->layout_revoked = true;
+        for (const auto& grant : grants) {
+            if (grant) grant->revoke();
+        }
+    }
+    grants = {};
+    // Only now, so that a call that waited for the layout finds the fence already ordered.
+    const std::lock_guard lock(file->mutex);
+    file->unlist(file->layouts, *this);
+}
+
+callback::Callback Layout::first_recall() {
+    const CbLayoutRecall recall{
+        .type = type, .mode = IoMode::any, .changed = false, .handle = node->handle(), .stateid = advance()};
+    return callback::Callback::of(recall, callback::Callback::Urgency::recall);
+}
+
+bool Layout::abandoned() const {
+    return access_of(*file, client) == 0;
+}
+
+void recall_layouts(File& file) {
+    const std::lock_guard lock(file.mutex);
+    ++file.layout_recalls;
+    for (const auto& layout : file.layouts) layout->recall();
+}
+
+void expect_layout_return(File& file, const ClientRef& client) {
+    const auto layout = layout_of(file, client);
+    if (layout && access_of(file, client) == 0)
+        file.table.look_again(*layout, file.table.clock.now() + return_patience);
+}
+
+}  // namespace sluice::nfs4::state

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "nfs4/proto/layout.h"
+#include "nfs4/state/layout_grant.h"
+#include "nfs4/state/recall.h"
+
+namespace sluice::nfs4::state {
+
+/// One client's layouts of one file: at most one for each I/O mode, each for the whole file (RFC 8881 12.5).
+struct Layout final : Recallable {
+    static constexpr Kind own_kind = Kind::layout;
+
+    void end(Ending ending) override;
+    /// LAYOUTRETURN. Gives the stateid if a layout is left.
+    NfsResult<std::optional<Stateid>> give_back(std::uint32_t sent_seqid, IoMode mode, bool whole_file);
+    [[nodiscard]] bool is_writable();
+
+    LayoutType type{};
+    std::unique_ptr<LayoutGrant> for_reading;
+    std::unique_ptr<LayoutGrant> for_writing;
+    std::uint32_t seqid_at_grant = 0;
+
+private:
+    callback::Callback first_recall() override;
+    [[nodiscard]] bool abandoned() const override;
+};
+
+/// Leave to prepare a layout, which lapses if the file's layouts are recalled meanwhile.
+struct LayoutTicket {
+    FileRef file;
+    IoMode mode{};
+    std::uint64_t recalls = 0;
+};
+
+/// `basis` is any state that the client holds on the file.
+NfsResult<LayoutTicket> apply_for_layout(const State& basis, IoMode mode, const Origin& origin);
+NfsResult<Stateid> add_layout(const LayoutTicket& ticket, const fs::NodeRef& node, LayoutType type,
+                              std::unique_ptr<LayoutGrant> grant, const Origin& origin);
+void recall_layouts(File& file);
+
+/// After a close: layouts are to be returned with it, so one that stays is recalled. The file's mutex is held.
+void expect_layout_return(File& file, const ClientRef& client);
+
+}  // namespace sluice::nfs4::state

@@ -1,0 +1,91 @@
+#include "nfs4/state/opens.h"
+
+#include "nfs4/state/delegations.h"
+#include "nfs4/state/layouts.h"
+#include "nfs4/state/locks.h"
+
+namespace sluice::nfs4::state {
+namespace {
+
+NfsResult<> clear_way(File& file, std::uint32_t access, std::uint32_t deny, Status refusal, Origin& origin) {
+    for (const auto& open : file.opens) {
+        if ((open->deny & access) == 0 && (open->permit.access & deny) == 0) continue;
+        if (!open->client->expired()) return fail(refusal);
+        origin.expired_rivals.push_back(open->client);
+    }
+    if (!origin.expired_rivals.empty()) return fail(Status::must_wait);
+
+    const bool disturbs_readers = (access & share::write) != 0 || (deny & share::read) != 0;
+    return recall_rivals(file, file.delegations, origin,
+                         [&](const Delegation& delegation) { return disturbs_readers || delegation.writable; });
+}
+
+}  // namespace
+
+NfsResult<> clear_way_to_open(File& file, const OpenRequest& request, Origin& origin) {
+    const std::lock_guard lock(file.mutex);
+    return clear_way(file, request.access, request.deny, Status::share_denied, origin);
+}
+
+NfsResult<Stateid> add_open(File& file, const OpenRequest& request, Permit permit, Origin& origin) {
+    const std::lock_guard lock(file.mutex);
+    TRY(clear_way(file, request.access, request.deny, Status::share_denied, origin));
+
+    for (const auto& open : file.opens) {
+        if (open->client != origin.client || open->owner != request.owner || open->node != request.node) continue;
+        // Another user's rights must not widen what the first user may do unchecked.
+        if (open->permit.uid != permit.uid) open->permit.uid = static_cast<uid_t>(-1);
+        if ((permit.access & share::write) != 0) open->permit.descriptor.swap(permit.descriptor);
+        open->permit.access |= permit.access;
+        open->deny |= request.deny;
+        return open->advance();
+    }
+
+    TRY_LET(open, file.issue<Open>(origin, request.node));
+    open->owner = request.owner;
+    open->permit = std::move(permit);
+    open->deny = request.deny;
+    file.opens.push_back(open);
+    return open->id();
+}
+
+NfsResult<Stateid> Open::downgrade(std::uint32_t access, std::uint32_t new_deny, fs::OpenFileRef reader) {
+    const std::lock_guard lock(file->mutex);
+    if (!live()) return fail(Status::bad_stateid);
+    if (access == 0 || (access & ~permit.access) != 0 || (new_deny & ~deny) != 0) return fail(Status::inval);
+    if ((access & share::write) == 0) permit.descriptor.swap(reader);
+    permit.access = access;
+    deny = new_deny;
+    return advance();
+}
+
+void Open::end(Ending /*ending*/) {
+    Permit released;  // dropped after the mutex
+    const std::lock_guard lock(file->mutex);
+    if (!live()) return;
+    end_locks_under(*this);
+    released = std::move(permit);
+    client->drop(*this);
+    file->unlist(file->opens, *this);
+    expect_layout_return(*file, client);
+}
+
+NfsResult<Permit> permit_of(State& state) {
+    const std::lock_guard lock(state.file->mutex);
+    if (!state.live()) return fail(Status::bad_stateid);
+    switch (state.kind) {
+        case State::Kind::open: return static_cast<Open&>(state).permit;
+        case State::Kind::lock: return static_cast<Lock&>(state).open->permit;
+        case State::Kind::delegation: return static_cast<Delegation&>(state).permit;
+        default: return fail(Status::bad_stateid);
+    }
+}
+
+NfsResult<> clear_way_for_stateless_io(FileTable& files, fs::FileKey key, std::uint32_t access, Origin& origin) {
+    const FileRef file = files.find(key);
+    if (!file) return {};
+    const std::lock_guard lock(file->mutex);
+    return clear_way(*file, access, 0, Status::locked, origin);
+}
+
+}  // namespace sluice::nfs4::state

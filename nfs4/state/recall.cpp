@@ -1,0 +1,66 @@
+#include "nfs4/state/recall.h"
+
+namespace sluice::nfs4::state {
+namespace {
+
+constexpr std::chrono::milliseconds resend_pause{200};
+/// A client can deny a delegation that it has received but not yet filed, so one denial proves nothing.
+constexpr unsigned denials_believed = 4;
+
+}  // namespace
+
+void Recallable::recall() {
+    if (recalled()) return;
+    deadline_ = file->table.clock.now() + file->table.lease;
+    file->table.look_again(*this, *deadline_);
+    message_ = first_recall().operation;
+    send();
+}
+
+void Recallable::send() {
+    const std::weak_ptr<State> weak = weak_from_this();
+    const bool queued = client->callbacks.submit({
+        .operation = message_,
+        .urgency = callback::Callback::Urgency::recall,
+        .referring = granted_by,
+        .still_wanted = [weak] { return !weak.expired(); },
+        .done =
+            [weak](Status status, xdr::Decoder& /*results*/) {
+                if (const StateRef state = weak.lock()) static_cast<Recallable&>(*state).on_answer(status);
+            },
+    });
+    if (!queued) send_later();
+}
+
+void Recallable::send_later() {
+    must_resend_ = true;
+    file->table.look_again(*this, file->table.clock.now() + resend_pause);
+}
+
+void Recallable::on_answer(Status status) {
+    if (status == Status::ok) return;
+    const bool denied = status == Status::badhandle || status == Status::bad_stateid;
+    {
+        const std::lock_guard lock(file->mutex);
+        if (!live()) return;
+        const bool forgotten = status == Status::nomatching_layout || (denied && ++denials_ == denials_believed);
+        if (!forgotten) return send_later();
+    }
+    end(Ending::returned);
+}
+
+bool Recallable::follow_up() {
+    const std::lock_guard lock(file->mutex);
+    const Instant now = file->table.clock.now();
+    if (standing == Standing::revoked && now >= *deadline_ + revoked_leases * file->table.lease) client->drop(*this);
+    if (!live()) return false;
+    if (!recalled()) {
+        if (abandoned()) recall();
+        return false;
+    }
+    if (now >= *deadline_) return true;
+    if (std::exchange(must_resend_, false)) send();
+    return false;
+}
+
+}  // namespace sluice::nfs4::state

@@ -1,0 +1,65 @@
+#pragma once
+
+#include "nfs4/state/client.h"
+
+namespace sluice::nfs4::state {
+
+/// A session's fore channel: slots with their cached replies, and the connections bound to it (RFC 8881 2.10).
+class Session : public std::enable_shared_from_this<Session> {
+public:
+    /// What a true retry has in common with its original.
+    struct Fingerprint {
+        Principal principal;
+        std::uint32_t operations = 0;
+        bool cache_this = false;
+        friend bool operator==(const Fingerprint&, const Fingerprint&) = default;
+    };
+
+    struct Admission {
+        enum class Kind { fresh, cached_retry, uncached_retry };
+        Kind kind = Kind::fresh;
+        std::uint32_t highest_slot = 0;
+        std::uint32_t target_highest_slot = 0;
+        std::vector<std::byte> cached_reply;
+    };
+
+    /// Leaves a credit over for callback replies, which otherwise could wait behind calls that wait for them.
+    [[nodiscard]] static std::uint32_t slots_for(std::uint32_t credits);
+
+    Session(const SessionId& session_id, ClientRef owner, const ChannelAttributes& attributes);
+
+    /// A fresh call holds its slot until finish(). `credits` are those of the connection that carried it.
+    NfsResult<Admission> admit(const Sequence& sequence, const Fingerprint& fingerprint, std::uint32_t credits,
+                               Origin& origin);
+    /// An empty `reply` is not cached.
+    void finish(std::uint32_t slot, Bytes reply);
+
+    NfsResult<> bind(rpc::Connection& connection);
+    [[nodiscard]] bool is_bound(const rpc::Connection& connection) const;
+
+    const SessionId id;
+    const ClientRef client;
+    const ChannelAttributes fore;
+    std::atomic<bool> destroyed{false};
+    /// Calls that are waiting for a recall.
+    std::atomic<std::uint32_t> parked_calls{0};
+
+private:
+    struct Slot {
+        std::uint32_t sequence = 0;
+        bool used = false;
+        bool busy = false;
+        bool awaited = false;
+        Fingerprint fingerprint;
+        std::vector<std::byte> reply;
+    };
+
+    mutable std::mutex mutex_;
+    std::vector<Slot> slots_;
+    std::vector<std::weak_ptr<rpc::Connection>> connections_;
+    Signal slot_finished_;
+};
+
+using SessionRef = std::shared_ptr<Session>;
+
+}  // namespace sluice::nfs4::state
