@@ -68,13 +68,14 @@ NfsResult<Bitmap> handle(Compound& compound, const SetAttr& request) {
         TRY_LET(access, FileAccess::of(compound, compound.current, request.stateid, share::write));
         writer = std::move(access);
     }
-    TRY_HOLD(compound.guard(*node, wanted.size ? Change::size : Change::metadata));
+    const bool only_times = (mask - Bitmap{Attribute::time_access_set, Attribute::time_modify_set}).empty();
+    TRY_HOLD(compound.guard(*node, only_times ? Change::metadata : Change::size_or_rights));
     if (writer) {
         TRY(writer->resize(compound.caller_for(*node), *wanted.size));
         // Truncation has set it, and a writer who is not the owner may no longer have the right to.
         if (wanted.changes.modified && wanted.changes.modified->tv_nsec == UTIME_NOW) wanted.changes.modified.reset();
-    } else if (wanted.changes.modified) {
-        // Writes at the data servers that came to light later would overwrite the time.
+    } else {
+        // Writes at the data servers that came to light later would undo new times or set-id bits.
         TRY(compound.stat(compound.current.node));
     }
     TRY(node->change(compound.caller_for(*node), wanted.changes));

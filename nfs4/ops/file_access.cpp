@@ -105,7 +105,7 @@ NfsResult<WriteResult> FileAccess::write(const Compound& compound, const Write& 
 
 NfsResult<> FileAccess::resize(const fs::Caller& caller, std::uint64_t size) {
     if (distributed_) return distributed_->resize(caller, *descriptor_, size);
-    return descriptor_->resize(caller, size);
+    return to_nfs(descriptor_->resize(caller, size));
 }
 
 NfsResult<fs::OpenFileRef> FileAccess::local() const {

@@ -35,8 +35,9 @@ Streamed get_layout(Compound& compound, const LayoutGet& request) {
     if (request.mode == IoMode::read_write) TRY(require_writable(*node));
     TRY_LET(basis, compound.state_of(request.stateid, compound.current));
     if (compound.server.state.recovery.in_grace()) return fail(Status::grace);
-    // Every layout lets its holder read.
-    if (!check_mode(compound, *node, share::read, true)) return fail(Status::layoutunavailable);
+    // A layout serves all of a client's users, and lets them read. An open with fewer rights than that is served here.
+    if (!check_mode(compound, *node, request.mode == IoMode::read ? share::read : share::both, true))
+        return fail(Status::layoutunavailable);
 
     TRY_LET(ticket, state::apply_for_layout(*basis, request.mode, compound.origin));
     TRY_LET(granted, distributed->grant(compound.client().profile.id, request.mode, compound.caller_for(*node)));

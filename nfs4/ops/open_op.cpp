@@ -51,12 +51,12 @@ NfsResult<state::Permit> permit_for(const Compound& compound, OpenSubject& subje
 }
 
 NfsResult<> set_size(Compound& compound, const OpenSubject& subject) {
-    TRY_HOLD(compound.guard(*subject.node, state::ChangeGuard::Change::size));
+    TRY_HOLD(compound.guard(*subject.node, state::ChangeGuard::Change::size_or_rights));
     TRY_LET(descriptor, subject.node->open(true, compound.blocking));
     TRY_LET(file, FileAccess::granted(compound, subject.node, descriptor));
     const fs::Caller caller = compound.caller_for(*subject.node);
     TRY(file.resize(caller, *subject.size));
-    return subject.node->commit();
+    return to_nfs(subject.node->commit());
 }
 
 /// Unasked, a reader gets a read delegation and one who reads and writes gets a write delegation. One who only writes

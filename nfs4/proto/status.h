@@ -140,4 +140,10 @@ struct Error {
 template <class T = void>
 using NfsResult = Result<T, Error>;
 
+/// Results with a value convert by themselves.
+[[nodiscard]] inline NfsResult<> to_nfs(const Result<>& result) {
+    TRY(result);
+    return {};
+}
+
 }  // namespace sluice::nfs4

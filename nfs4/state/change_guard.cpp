@@ -19,7 +19,7 @@ NfsResult<ChangeGuard> ChangeGuard::take(FileTable& files, const fs::Node& node,
     const auto all = [](const State&) { return true; };
 
     const NfsResult<> delegations = recall_rivals(*file, file->delegations, origin, all);
-    if (change == Change::size) {
+    if (change == Change::size_or_rights) {
         ++file->layout_recalls;
         const NfsResult<> layouts = recall_rivals(*file, file->layouts, origin, all);
         file->no_layouts_until = layouts ? Instant{} : files.clock.now() + layout_pause;
@@ -28,7 +28,7 @@ NfsResult<ChangeGuard> ChangeGuard::take(FileTable& files, const fs::Node& node,
     TRY(delegations);
 
     ++file->changers;
-    if (change == Change::size) ++file->resizers;
+    if (change == Change::size_or_rights) ++file->resizers;
     guard.file_ = file;
     guard.change_ = change;
     return guard;
@@ -44,7 +44,7 @@ ChangeGuard::~ChangeGuard() {
     if (!file_) return;
     const std::lock_guard lock(file_->mutex);
     --file_->changers;
-    if (change_ == Change::size) --file_->resizers;
+    if (change_ == Change::size_or_rights) --file_->resizers;
 }
 
 }  // namespace sluice::nfs4::state

@@ -7,8 +7,8 @@ namespace sluice::nfs4::state {
 /// Proof that no other client holds a delegation that a change would betray; none is granted while it lives.
 class ChangeGuard {
 public:
-    /// A change of size also needs other clients' layouts back.
-    enum class Change { metadata, size };
+    /// A change of size, or of who may do what, also needs other clients' layouts back.
+    enum class Change { metadata, size_or_rights };
 
     ChangeGuard() = default;
     ChangeGuard(ChangeGuard&&) noexcept = default;
