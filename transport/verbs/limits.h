@@ -7,6 +7,11 @@
 
 namespace sluice::verbs {
 
+inline constexpr std::string_view memlock_remedy =
+    "raise the limit on locked memory with LimitMEMLOCK=infinity in the unit, or `ulimit -l unlimited`";
+inline constexpr std::string_view device_remedy =
+    "load the adapter's driver and rdma_ucm, or add soft-RoCE with `rdma link add rxe0 type rxe netdev INTERFACE`";
+
 [[nodiscard]] bool has_device();
 
 /// Why this host's devices or this process's memlock limit cannot serve `settings`, with the remedy. Nothing if they
