@@ -29,6 +29,7 @@ add_subdirectory(transport)
 add_subdirectory(nfs4)
 add_subdirectory(pnfs)
 add_subdirectory(daemon)
+add_subdirectory(packaging)
 
 if(BUILD_TESTING)
     enable_testing()

@@ -46,8 +46,8 @@ struct Instance::Parts {
                .stable = stable,
                .exports = exports,
                .workers = threads.workers(),
-.cluster = roles.cluster(),
-.store = roles.store()}),
+               .cluster = roles.cluster(),
+               .store = roles.store()}),
           rpc(std::in_place, threads.reactors(), threads.workers()) {
         rpc->add_program(nfs4::rpc_program, nfs4::rpc_version, nfs);
         rpc->add_program(pnfs::control_program, pnfs::control_version, roles.control());
@@ -76,7 +76,9 @@ struct Instance::Parts {
     // Each step changes all or nothing, so a failure undoes just the steps before it.
     void change(const config::Settings& running, const config::Settings& wanted) {
         const std::array<std::function<void(const config::Settings&)>, 3> steps{
-            [this](const auto& next) { if (rdma) rdma->reconfigure(next.rdma); },
+            [this](const auto& next) {
+                if (rdma) rdma->reconfigure(next.rdma);
+            },
             [this](const auto& next) { exports.reload(next.exports); },
             [this](const auto& next) { roles.reload(next); }};
         std::size_t taken = 0;
@@ -110,7 +112,8 @@ struct Instance::Parts {
 Instance::Instance(const config::Settings& settings, const Clock* lease_clock)
     : parts_(std::make_unique<Parts>(settings, lease_clock)) {
     parts_->start();
-    if (lease_clock == nullptr) parts_->ticker = repeat(nfs4::ops::Server::tick_period, [&nfs = parts_->nfs] { nfs.tick(); });
+    if (lease_clock == nullptr)
+        parts_->ticker = repeat(nfs4::ops::Server::tick_period, [&nfs = parts_->nfs] { nfs.tick(); });
 }
 
 Instance::~Instance() = default;

@@ -13,7 +13,7 @@ namespace {
 timeval patience_for(Procedure procedure) {
     constexpr timeval brief{.tv_sec = 30};
     constexpr timeval week{.tv_sec = 7L * 24 * 3600};
-    return procedure <= Procedure::data_servers ? brief : week;
+    return procedure <= Procedure::limits ? brief : week;
 }
 
 }  // namespace
@@ -37,7 +37,8 @@ Answer call(const std::string& socket_path, Request request) {
     Answer answer;
     const clnt_stat status = clnt_call(client.get(), static_cast<rpcproc_t>(request.procedure), as_filter(xdr_request),
                                        &request, as_filter(xdr_answer), &answer, patience_for(request.procedure));
-    if (status != RPC_SUCCESS) return fail(fmt::format("no answer from sluiced at {}", clnt_sperror(client.get(), socket_path.c_str())));
+    if (status != RPC_SUCCESS)
+        return fail(fmt::format("no answer from sluiced at {}", clnt_sperror(client.get(), socket_path.c_str())));
     return answer;
 }
 

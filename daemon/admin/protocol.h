@@ -13,7 +13,18 @@ namespace sluice::daemon::admin {
 inline constexpr std::uint32_t rpc_program = 0x2051'ce00;  // in the range for local use (RFC 5531 8.3)
 inline constexpr std::uint32_t rpc_version = 1;
 
-enum class Procedure : std::uint32_t { status = 1, clients, connections, data_servers, layout, reload, evict, drain, ping };
+enum class Procedure : std::uint32_t {
+    status = 1,
+    clients,
+    connections,
+    data_servers,
+    limits,
+    layout,
+    reload,
+    evict,
+    drain,
+    ping
+};
 inline constexpr Procedure last_procedure = Procedure::ping;
 
 struct Request {

@@ -83,6 +83,7 @@ admin::Answer Commands::operator()(const admin::Request& request, const admin::A
             case status: return reports::status(instance_);
             case clients: return list_of(instance_.nfs().clients(), reports::client);
             case connections: return list_of(instance_.rpc().connections(), reports::connection);
+            case limits: return reports::limits(instance_.settings().rdma);
             case reload: return {{"needs_restart", reload_()}};
             case evict: return daemon::evict(instance_, request.subject);
             case ping: return daemon::ping(instance_, request, abandoned);

@@ -49,7 +49,8 @@ void record(PingTally& tally, const Outcome& outcome, Instant started) {
 
 }  // namespace
 
-std::vector<PingTally> ping_clients(const PingPlan& plan, const SendPing& send, const std::function<bool()>& abandoned) {
+std::vector<PingTally> ping_clients(const PingPlan& plan, const SendPing& send,
+                                    const std::function<bool()>& abandoned) {
     const auto mailbox = std::make_shared<Mailbox>();
     const Instant started = Instant::clock::now();
     std::vector<PingTally> tallies(plan.clients.size());

@@ -92,7 +92,6 @@ Json status(const Instance& instance) {
             {"in_grace", instance.nfs().in_grace()},
             {"tcp", address_or_null(instance.tcp_address())},
             {"rdma", address_or_null(instance.rdma_address())},
-            {"rdma_obstacle", settings.rdma.listen ? or_null(verbs::find_obstacle(settings.rdma)) : Json()},
             {"reactors", Threads::reactor_count(settings.server)},
             {"workers", Threads::worker_count(settings.server)},
             {"clients", instance.nfs().clients().size()},
@@ -105,6 +104,10 @@ Json status(const Instance& instance) {
             {"operations", by_operation(totals.operations)},
             {"failures", by_operation(totals.failures)},
             {"settings", sections(settings)}};
+}
+
+Json limits(const config::Rdma& settings) {
+    return {{"obstacle", settings.listen ? or_null(verbs::find_obstacle(settings)) : Json()}};
 }
 
 Json client(const nfs4::state::ClientReport& report) {
@@ -130,7 +133,8 @@ Json connection(const rpc::Ledger& ledger) {
             {"peer", ledger.peer.address.to_string()},
             {"local", ledger.peer.local_address.to_string()},
             {"age_seconds", whole_seconds(ledger.age)},
-            {"calls", {{"granted", calls.granted}, {"in_use", calls.in_use}, {"peak", calls.peak}, {"served", calls.served}}},
+            {"calls",
+             {{"granted", calls.granted}, {"in_use", calls.in_use}, {"peak", calls.peak}, {"served", calls.served}}},
             {"callbacks", callbacks(ledger.callbacks)},
             {"queue_pair", ledger.queue_pair ? queue_pair(*ledger.queue_pair) : Json()}};
 }
@@ -179,7 +183,8 @@ Json ping(const nfs4::state::ClientReport& client, std::uint32_t count, const Pi
     report["min_us"] = microseconds(tally.fastest);
     report["mean_us"] = microseconds(tally.total / tally.answered);
     report["max_us"] = microseconds(tally.slowest);
-    report["per_second"] = tally.answered * std::int64_t{1'000'000} / std::max<std::int64_t>(microseconds(tally.elapsed), 1);
+    report["per_second"] =
+        tally.answered * std::int64_t{1'000'000} / std::max<std::int64_t>(microseconds(tally.elapsed), 1);
     return report;
 }
 

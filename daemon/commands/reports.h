@@ -16,6 +16,7 @@ using Json = nlohmann::ordered_json;
 [[nodiscard]] std::string client_name(nfs4::ClientId id);
 
 [[nodiscard]] Json status(const Instance& instance);
+[[nodiscard]] Json limits(const config::Rdma& settings);
 [[nodiscard]] Json client(const nfs4::state::ClientReport& report);
 [[nodiscard]] Json connection(const rpc::Ledger& ledger);
 [[nodiscard]] Json data_server(const pnfs::DataServerReport& report);

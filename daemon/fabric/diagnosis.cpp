@@ -19,15 +19,19 @@ public:
     Chart(const Port& port, const Counters& risen) : port_(port), risen_(risen) {}
 
     [[nodiscard]] bool counts(Event event) const { return find_reading(risen_, event).has_value(); }
-    [[nodiscard]] std::uint64_t operator[](Event event) const { return find_reading(risen_, event).value_or(Reading{}).value; }
+    [[nodiscard]] std::uint64_t operator[](Event event) const {
+        return find_reading(risen_, event).value_or(Reading{}).value;
+    }
 
     /// Adds a problem, with the counters that show it.
     void report(const char* kind, std::string_view meaning, std::initializer_list<Event> events, const char* remedy) {
         std::vector<std::string> evidence;
         for (const Event event : events) {
-            if (const auto read = find_reading(risen_, event)) evidence.push_back(fmt::format("{} +{}", read->name, read->value));
+            if (const auto read = find_reading(risen_, event))
+                evidence.push_back(fmt::format("{} +{}", read->name, read->value));
         }
-        findings.push_back({problem, kind, port_.name(), fmt::format("{} ({}).", meaning, fmt::join(evidence, ", ")), remedy});
+        findings.push_back(
+            {problem, kind, port_.name(), fmt::format("{} ({}).", meaning, fmt::join(evidence, ", ")), remedy});
     }
 
     Findings findings;
@@ -44,7 +48,8 @@ void look_for_rnr(Chart& chart) {
                      "in `sluicectl connections`. An NFS client on this host counts here too.");
     }
     if (chart[Event::rnr_received] > 0) {
-        chart.report("rnr-at-peer", "RNR: a Send from this host found no Receive posted at the peer", {Event::rnr_received},
+        chart.report("rnr-at-peer", "RNR: a Send from this host found no Receive posted at the peer",
+                     {Event::rnr_received},
                      "If the sender was sluiced, its log names the peer and the credit ledger; try a lower "
                      "rdma.callback_credits. Raising rnr_retry only hides the fault.");
     }
@@ -64,13 +69,15 @@ void look_for_loss(Chart& chart) {
     // rxe does not count time-outs, but a retransmission that no peer asked for follows one.
     const bool unasked = !chart.counts(Event::ack_timeout) && chart[Event::retransmission] > chart[Event::sequence_nak];
     if (chart[Event::ack_timeout] > 0 || unasked) {
-        chart.report("ack-timeout", "ACK timeouts: packets or their ACKs were lost, or a peer stalled",
-                     {Event::ack_timeout, Event::retransmission},
-                     "Each one stalls its connection for the whole timeout. Cure the loss and check that the MTU is the "
-                     "same along the path; meanwhile a lower rdma.ack_timeout_ms shortens the stalls.");
+        chart.report(
+            "ack-timeout", "ACK timeouts: packets or their ACKs were lost, or a peer stalled",
+            {Event::ack_timeout, Event::retransmission},
+            "Each one stalls its connection for the whole timeout. Cure the loss and check that the MTU is the "
+            "same along the path; meanwhile a lower rdma.ack_timeout_ms shortens the stalls.");
     }
     if (chart[Event::retries_exceeded] > 0) {
-        chart.report("retries-exceeded", "Connections broke because a peer stopped answering", {Event::retries_exceeded},
+        chart.report("retries-exceeded", "Connections broke because a peer stopped answering",
+                     {Event::retries_exceeded},
                      "Check that the peer is up and reachable. If it is only slow, raise rdma.ack_timeout_ms.");
     }
     if (gaps > 0 && chart[Event::duplicate] >= gaps * go_back_n_duplicates_per_loss) {
@@ -86,10 +93,11 @@ void look_for_loss(Chart& chart) {
 
 void look_for_congestion(Chart& chart) {
     if (chart[Event::cnp_sent] > 0 && chart.counts(Event::ecn_marked) && chart[Event::ecn_marked] == 0) {
-        chart.report("cnp-without-ecn",
-                     "The adapter sent congestion notifications though no packet had an ECN mark, so it is reacting to loss",
-                     {Event::cnp_sent, Event::ecn_marked},
-                     "Turn on ECN marking for this traffic's queue on the switches, at a threshold below where they drop.");
+        chart.report(
+            "cnp-without-ecn",
+            "The adapter sent congestion notifications though no packet had an ECN mark, so it is reacting to loss",
+            {Event::cnp_sent, Event::ecn_marked},
+            "Turn on ECN marking for this traffic's queue on the switches, at a threshold below where they drop.");
     }
 }
 
@@ -98,7 +106,8 @@ void recall_history(const Port& port, Chart& chart) {
     std::vector<std::string> evidence;
     for (const Event event : {Event::rnr_sent, Event::rnr_received, Event::retries_exceeded}) {
         const auto total = find_reading(port.counters, event);
-        if (total && total->value > 0 && chart[event] == 0) evidence.push_back(fmt::format("{} {}", total->name, total->value));
+        if (total && total->value > 0 && chart[event] == 0)
+            evidence.push_back(fmt::format("{} {}", total->name, total->value));
     }
     if (evidence.empty()) return;
     chart.findings.push_back({note, "earlier-errors", port.name(),
@@ -108,11 +117,12 @@ void recall_history(const Port& port, Chart& chart) {
 
 void check_roce(const Port& port, Findings& findings) {
     if (!port.roce_versions.contains(2) || port.chosen_roce_version == 1) {
-        findings.push_back({problem, "roce-v1", port.name(),
-                            "Connections use RoCE v1, which has no IP header: no routing, DSCP or ECN, and no v2 peers.",
-                            fmt::format("If the adapter has v2, write \"RoCE v2\" to "
-                                        "/sys/kernel/config/rdma_cm/{}/ports/{}/default_roce_mode.",
-                                        port.device, port.number)});
+        findings.push_back(
+            {problem, "roce-v1", port.name(),
+             "Connections use RoCE v1, which has no IP header: no routing, DSCP or ECN, and no v2 peers.",
+             fmt::format("If the adapter has v2, write \"RoCE v2\" to "
+                         "/sys/kernel/config/rdma_cm/{}/ports/{}/default_roce_mode.",
+                         port.device, port.number)});
     }
     if (port.interface_mtu != 0 && port.roce_mtu() < full_roce_mtu) {
         findings.push_back({note, "small-mtu", port.name(),
@@ -137,8 +147,9 @@ Findings diagnose_ports(const std::vector<Port>& ports) {
         if (!port.is_active()) {
             findings.push_back({any_active ? note : problem, "port-down", port.name(),
                                 fmt::format("The port is {}, not ACTIVE.", port.state),
-                                port.state == "INIT" ? "Start a subnet manager, such as opensm, on this fabric."
-                                                     : "Check the cable and the switch port, and that the interface is up."});
+                                port.state == "INIT"
+                                    ? "Start a subnet manager, such as opensm, on this fabric."
+                                    : "Check the cable and the switch port, and that the interface is up."});
         } else if (port.is_roce()) {
             check_roce(port, findings);
         }
@@ -155,7 +166,8 @@ Findings diagnose_counters(const Port& port, const Counters& risen) {
     return std::move(chart.findings);
 }
 
-Findings diagnose_priorities(const Port& port, const std::optional<Priorities>& priorities, const std::set<unsigned>& dscps) {
+Findings diagnose_priorities(const Port& port, const std::optional<Priorities>& priorities,
+                             const std::set<unsigned>& dscps) {
     Findings findings;
     if (!priorities) return findings;
     for (const unsigned dscp : dscps) {
@@ -164,15 +176,19 @@ Findings diagnose_priorities(const Port& port, const std::optional<Priorities>& 
         // Unmarked traffic on a port with no PFC at all is a fabric that is lossy by design.
         const auto severity = dscp == 0 && priorities->with_pfc.none() ? note : problem;
         if (!priority && dscp != 0) {
-            findings.push_back({note, "dscp-ignored", port.name(),
-                                fmt::format("Packets carry {}, but {} maps no DSCP to a priority, so the VLAN's priority "
-                                            "decides whether PFC covers them.", mark, port.interface),
-                                fmt::format("To go by DSCP: dcb app add dev {} dscp-prio {}:{}", port.interface, dscp, dscp / 8)});
+            findings.push_back(
+                {note, "dscp-ignored", port.name(),
+                 fmt::format("Packets carry {}, but {} maps no DSCP to a priority, so the VLAN's priority "
+                             "decides whether PFC covers them.",
+                             mark, port.interface),
+                 fmt::format("To go by DSCP: dcb app add dev {} dscp-prio {}:{}", port.interface, dscp, dscp / 8)});
         } else if (priority && !priorities->with_pfc[*priority]) {
-            findings.push_back({severity, "no-pfc", port.name(),
-                                fmt::format("{} maps to priority {}, which has no PFC, so congestion drops packets.", mark, *priority),
-                                fmt::format("Set rdma.dscp to a value whose priority has PFC, or run `dcb pfc set dev {} "
-                                            "prio-pfc {}:on` and do the same on the switches.", port.interface, *priority)});
+            findings.push_back(
+                {severity, "no-pfc", port.name(),
+                 fmt::format("{} maps to priority {}, which has no PFC, so congestion drops packets.", mark, *priority),
+                 fmt::format("Set rdma.dscp to a value whose priority has PFC, or run `dcb pfc set dev {} "
+                             "prio-pfc {}:on` and do the same on the switches.",
+                             port.interface, *priority)});
         }
     }
     return findings;

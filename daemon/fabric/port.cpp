@@ -67,7 +67,8 @@ unsigned Port::roce_mtu() const {
     constexpr unsigned header_bytes = 96;
     constexpr unsigned smallest = 256;
     constexpr unsigned largest = 4096;
-    return interface_mtu < smallest + header_bytes ? 0 : std::min(std::bit_floor(interface_mtu - header_bytes), largest);
+    return interface_mtu < smallest + header_bytes ? 0
+                                                   : std::min(std::bit_floor(interface_mtu - header_bytes), largest);
 }
 
 std::vector<Port> read_ports(const std::string& sysfs) {

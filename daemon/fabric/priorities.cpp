@@ -29,7 +29,8 @@ std::vector<Bytes> attributes(Bytes rest, unsigned type) {
     while (rest.size() >= sizeof(nlattr)) {
         const auto header = copy_from<nlattr>(rest);
         if (header.nla_len < sizeof header || header.nla_len > rest.size()) break;
-        if ((header.nla_type & NLA_TYPE_MASK) == type) found.push_back(rest.first(header.nla_len).subspan(sizeof header));
+        if ((header.nla_type & NLA_TYPE_MASK) == type)
+            found.push_back(rest.first(header.nla_len).subspan(sizeof header));
         rest = rest.subspan(std::min<std::size_t>(NLA_ALIGN(header.nla_len), rest.size()));
     }
     return found;

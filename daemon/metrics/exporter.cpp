@@ -61,7 +61,8 @@ void add_daemon(Page& page, const Instance& instance) {
     page.gauge("in_grace", "1 while clients may reclaim their state after a restart.", instance.nfs().in_grace());
     const char* help = "1 if a transport that is not turned off accepts connections.";
     if (settings.tcp.listen) page.gauge("listening", help, instance.tcp_address().has_value(), {{"transport", "tcp"}});
-    if (settings.rdma.listen) page.gauge("listening", help, instance.rdma_address().has_value(), {{"transport", "rdma"}});
+    if (settings.rdma.listen)
+        page.gauge("listening", help, instance.rdma_address().has_value(), {{"transport", "rdma"}});
     page.counter("connections_refused_total", "Connections turned away at a limit.", instance.rpc().refused());
 }
 
@@ -75,7 +76,8 @@ void add_work(Page& page, const Statistics::Totals& totals) {
     page.counter("read_bytes_total", "File data that clients have read.", totals.bytes_read);
     page.counter("written_bytes_total", "File data that clients have written.", totals.bytes_written);
 
-    auto& histogram = page.add("compound_duration_seconds", "Time to serve a COMPOUND.", MetricType::Histogram).histogram;
+    auto& histogram =
+        page.add("compound_duration_seconds", "Time to serve a COMPOUND.", MetricType::Histogram).histogram;
     histogram.sample_sum = seconds(std::chrono::nanoseconds(totals.latency_sum_nanoseconds));
     for (std::size_t bucket = 0; bucket < Statistics::latency_buckets; ++bucket) {
         histogram.sample_count += totals.latency[bucket];
@@ -107,7 +109,8 @@ void add_connections(Page& page, std::vector<Ledger> ledgers, const std::string&
     total("connections_out_of_credits", "Connections that use their whole grant.",
           [](auto& each) { return each.calls.in_use >= each.calls.granted; });
     total("callback_credits", "Callbacks that may be outstanding.", [](auto& each) { return each.callbacks.window; });
-    total("callbacks_outstanding", "Callbacks that await an answer.", [](auto& each) { return each.callbacks.outstanding; });
+    total("callbacks_outstanding", "Callbacks that await an answer.",
+          [](auto& each) { return each.callbacks.outstanding; });
 }
 
 void add_data_server(Page& page, const pnfs::DataServerReport& server) {
@@ -115,9 +118,11 @@ void add_data_server(Page& page, const pnfs::DataServerReport& server) {
     page.gauge("data_server_up", "1 if the data server answers the metadata server.", server.state == "up", labels);
     page.gauge("data_server_size_bytes", "The size of its store's file system.", server.total_bytes, labels);
     page.gauge("data_server_available_bytes", "The free space of its store.", server.available_bytes, labels);
-    page.gauge("data_server_files_to_repair", "Files that wait for a repair or a truncate.", server.files_to_repair, labels);
+    page.gauge("data_server_files_to_repair", "Files that wait for a repair or a truncate.", server.files_to_repair,
+               labels);
     page.gauge("data_server_objects_to_remove", "Objects that wait to be removed.", server.objects_to_remove, labels);
-    page.gauge("data_server_objects_to_drain", "Objects that a drain has yet to move.", server.objects_to_drain, labels);
+    page.gauge("data_server_objects_to_drain", "Objects that a drain has yet to move.", server.objects_to_drain,
+               labels);
     page.counter("data_server_repaired_bytes_total", "Data copied to it by repairs.", server.bytes_repaired, labels);
 }
 
@@ -158,15 +163,17 @@ private:
 
 }  // namespace
 
-Exporter::Exporter(const Address& address, const Instance& instance) : collector_(std::make_shared<Collector>(instance)) {
+Exporter::Exporter(const Address& address, const Instance& instance)
+    : collector_(std::make_shared<Collector>(instance)) {
     const bool both_families = address.is_ipv6() && address.is_wildcard();
     try {
         exposer_ = std::make_unique<prometheus::Exposer>(both_families ? fmt::format("+{}", address.port())
                                                                        : address.to_string());
     } catch (const std::exception&) {
-        throw std::runtime_error(fmt::format("metrics.listen: cannot listen on {}. Give an address of this host and a "
-                                             "free port (`ss -ltnp` shows the busy ones)",
-                                             address.to_string()));
+        throw std::runtime_error(
+            fmt::format("metrics.listen: cannot listen on {}. Give an address of this host and a "
+                        "free port (`ss -ltnp` shows the busy ones)",
+                        address.to_string()));
     }
     exposer_->RegisterCollectable(collector_);
     address_ = address.with_port(static_cast<std::uint16_t>(exposer_->GetListeningPorts().front()));

@@ -34,7 +34,8 @@ void check_data_server(const Json& server, Findings& findings) {
         findings.push_back({problem, "data-server-down", subject,
                             fmt::format("It is {}: {}", plain(server.at("state")), plain(server.at("problem"))),
                             fmt::format("Check that sluiced runs at {}, that its store.clients admits this host, and "
-                                        "that both have the same key file.", plain(server.at("tcp")))});
+                                        "that both have the same key file.",
+                                        plain(server.at("tcp")))});
     } else if (server.at("available_bytes").get<double>() < total * (1 - nearly_full)) {
         findings.push_back({problem, "data-server-full", subject,
                             fmt::format("Only {} of {} is free.", size(server.at("available_bytes")), size(total)),
@@ -57,33 +58,40 @@ Testimony question_daemon(const Invocation& invocation) try {
         if (!pair.is_null()) testimony.dscps[pair.at("device")].insert(pair.at("dscp").get<unsigned>());
     }
     Findings& findings = testimony.findings;
-    if (!status.at("rdma_obstacle").is_null()) findings.push_back({problem, "limits", "sluiced", status.at("rdma_obstacle"), ""});
+    const Json obstacle = invocation.ask(admin::Procedure::limits).at("obstacle");
+    if (!obstacle.is_null()) findings.push_back({problem, "limits", "sluiced", obstacle, ""});
     if (testimony.wants_rdma && status.at("rdma").is_null() && !fabric::read_ports(invocation.sysfs).empty()) {
-        findings.push_back({problem, "not-listening", "sluiced", "There is an RDMA device, but the daemon does not listen on it.",
-                            "Its log gives the cause. Check that the rdma_ucm module is loaded and ibverbs-providers is installed."});
+        findings.push_back(
+            {problem, "not-listening", "sluiced", "There is an RDMA device, but the daemon does not listen on it.",
+             "Its log gives the cause. Check that the rdma_ucm module is loaded and ibverbs-providers is installed."});
     }
     if (status.at("connections_refused") != 0) {
-        findings.push_back({note, "connections-refused", "sluiced",
-                            fmt::format("{} connections were turned away at a limit.", plain(status.at("connections_refused"))),
-                            "`sluicectl connections` shows who holds the others."});
+        findings.push_back(
+            {note, "connections-refused", "sluiced",
+             fmt::format("{} connections were turned away at a limit.", plain(status.at("connections_refused"))),
+             "`sluicectl connections` shows who holds the others."});
     }
     for (const Json& server : invocation.ask(admin::Procedure::data_servers)) check_data_server(server, findings);
     return testimony;
 } catch (const std::runtime_error& error) {
-    return {.findings = {{problem, "no-daemon", "sluiced", "Its limits and data servers were not checked.", error.what()}}};
+    return {
+        .findings = {{problem, "no-daemon", "sluiced", "Its limits and data servers were not checked.", error.what()}}};
 }
 
 Json describe(const Port& port, const fabric::Counters& risen, const std::optional<fabric::Priorities>& priorities) {
     Json counters = Json::object();
     for (const fabric::CounterKind& kind : fabric::counter_kinds) {
         const auto read = fabric::find_reading(risen, kind.event);
-        counters[kind.label] = read ? Json{{"name", read->name}, {"rise", read->value}, {"total", port.counters.at(read->name)}} : Json();
+        counters[kind.label] =
+            read ? Json{{"name", read->name}, {"rise", read->value}, {"total", port.counters.at(read->name)}} : Json();
     }
     Json with_pfc = priorities ? Json::array() : Json();
     for (std::size_t priority = 0; priorities && priority < priorities->with_pfc.size(); ++priority) {
         if (priorities->with_pfc[priority]) with_pfc.push_back(priority);
     }
-    const int version = port.chosen_roce_version != 0 ? port.chosen_roce_version : port.is_roce() ? *port.roce_versions.rbegin() : 0;
+    const int version = port.chosen_roce_version != 0 ? port.chosen_roce_version
+                        : port.is_roce()              ? *port.roce_versions.rbegin()
+                                                      : 0;
     return {{"name", port.name()},
             {"state", port.state},
             {"link_layer", port.link_layer},
@@ -110,7 +118,10 @@ Json examine(const Invocation& invocation) {
     if (!before.empty()) std::this_thread::sleep_for(invocation.interval);
     const std::vector<Port> ports = fabric::read_ports(invocation.sysfs);
 
-    Json report{{"healthy", true}, {"interval_seconds", invocation.interval.count()}, {"ports", Json::array()}, {"findings", Json::array()}};
+    Json report{{"healthy", true},
+                {"interval_seconds", invocation.interval.count()},
+                {"ports", Json::array()},
+                {"findings", Json::array()}};
     const auto add = [&](const Findings& findings) {
         for (const Finding& finding : findings) {
             report["findings"].push_back(describe(finding));
@@ -139,16 +150,17 @@ std::string view_port(Json port, double seconds) {
         rows.emplace_back(counter.is_null() ? Json{{"rise", absent}} : counter)["meaning"] = kind.meaning;
     }
     if (port.at("pfc_priorities").is_null()) port["pfc_priorities"] = absent;
-    return fmt::format("{}\nCounters over {:g} s. They cover the whole port: every connection of every program.\n{}\n",
-                       sheet(port, {{"Port", "/name"},
-                                    {"State", "/state"},
-                                    {"Link", "/link_layer"},
-                                    {"Rate", "/rate"},
-                                    {"Interface", "/interface"},
-                                    {"RoCE version", "/roce_version"},
-                                    {"RoCE MTU", "/roce_mtu_bytes"},
-                                    {"Priorities with PFC", "/pfc_priorities"}}),
-                       seconds, table(rows, {{"WHAT", "/meaning"}, {"RISE", "/rise"}, {"TOTAL", "/total"}, {"COUNTER", "/name"}}, ""));
+    return fmt::format(
+        "{}\nCounters over {:g} s. They cover the whole port: every connection of every program.\n{}\n",
+        sheet(port, {{"Port", "/name"},
+                     {"State", "/state"},
+                     {"Link", "/link_layer"},
+                     {"Rate", "/rate"},
+                     {"Interface", "/interface"},
+                     {"RoCE version", "/roce_version"},
+                     {"RoCE MTU", "/roce_mtu_bytes"},
+                     {"Priorities with PFC", "/pfc_priorities"}}),
+        seconds, table(rows, {{"WHAT", "/meaning"}, {"RISE", "/rise"}, {"TOTAL", "/total"}, {"COUNTER", "/name"}}, ""));
 }
 
 std::string view(const Json& report) {
@@ -166,7 +178,8 @@ std::string view(const Json& report) {
 
 bool doctor(const Invocation& invocation) {
     const Json report = examine(invocation);
-    fmt::print("{}", invocation.json ? report.dump(2, ' ', false, Json::error_handler_t::replace) + '\n' : view(report));
+    fmt::print("{}",
+               invocation.json ? report.dump(2, ' ', false, Json::error_handler_t::replace) + '\n' : view(report));
     return report.at("healthy");
 }
 

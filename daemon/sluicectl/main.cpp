@@ -82,7 +82,8 @@ po::options_description options() {
         "the daemon's admin_socket");
     add("json", "print JSON");
     add("all", "ping: every client");
-    add("count", po::value<std::int64_t>()->value_name("N"), "ping: callbacks to each client (1); top: screens to show");
+    add("count", po::value<std::int64_t>()->value_name("N"),
+        "ping: callbacks to each client (1); top: screens to show");
     add("interval", po::value<double>()->value_name("SECONDS")->default_value(2), "top, doctor: time between samples");
     add("sysfs", po::value<std::string>()->value_name("DIR")->default_value(fabric::system_sysfs),
         "doctor: where sysfs is mounted");
@@ -129,7 +130,8 @@ Invocation to_invocation(const po::variables_map& given, std::string subject) {
     }
     if (given.count("count") == 0) return invocation;
     const auto count = given["count"].as<std::int64_t>();
-    if (count < 1 || count > admin::max_ping_count) throw po::error(fmt::format("--count allows 1 to {}", admin::max_ping_count));
+    if (count < 1 || count > admin::max_ping_count)
+        throw po::error(fmt::format("--count allows 1 to {}", admin::max_ping_count));
     invocation.count = static_cast<std::uint32_t>(count);
     return invocation;
 }

@@ -16,7 +16,8 @@ constexpr std::size_t rows_per_table = 8;
 
 struct Sample {
     explicit Sample(const Invocation& invocation)
-        : status(invocation.ask(admin::Procedure::status)), connections(invocation.ask(admin::Procedure::connections)) {}
+        : status(invocation.ask(admin::Procedure::status)),
+          connections(invocation.ask(admin::Procedure::connections)) {}
 
     Json status;
     Json connections;
@@ -74,10 +75,12 @@ Json busiest(Json rows) {
 }
 
 std::string view(const Json& frame) {
-    return fmt::format("{} clients, {} calls/s of {} each, read {}/s, written {}/s\n\n{}\n{}", plain(frame.at("clients")),
-                       rounded(frame.at("compounds_per_second")), delay(frame.at("mean_compound_us")),
-                       size(frame.at("bytes_read_per_second")), size(frame.at("bytes_written_per_second")),
-                       table(busiest(frame.at("operations")), {{"OPERATION", "/name"}, {"PER-SECOND", "/per_second", rounded}}, "Idle."),
+    return fmt::format("{} clients, {} calls/s of {} each, read {}/s, written {}/s\n\n{}\n{}",
+                       plain(frame.at("clients")), rounded(frame.at("compounds_per_second")),
+                       delay(frame.at("mean_compound_us")), size(frame.at("bytes_read_per_second")),
+                       size(frame.at("bytes_written_per_second")),
+                       table(busiest(frame.at("operations")),
+                             {{"OPERATION", "/name"}, {"PER-SECOND", "/per_second", rounded}}, "Idle."),
                        table(busiest(frame.at("connections")),
                              {{"PEER", "/peer"},
                               {"TRANSPORT", "/transport"},

@@ -17,7 +17,11 @@ std::string exports(const Json& settings) {
         if (section == "store") rows.emplace_back(keys)["name"] = "(store)";
     }
     return table(rows,
-                 {{"EXPORT", "/name"}, {"PATH", "/path"}, {"READ-ONLY", "/read_only"}, {"LAYOUT", "/layout"}, {"CLIENTS", "/clients"}},
+                 {{"EXPORT", "/name"},
+                  {"PATH", "/path"},
+                  {"READ-ONLY", "/read_only"},
+                  {"LAYOUT", "/layout"},
+                  {"CLIENTS", "/clients"}},
                  "Nothing is exported.");
 }
 
@@ -106,12 +110,18 @@ std::string data_servers(const Json& answer) {
 }
 
 std::string layout(const Json& answer) {
-    return fmt::format(
-        "{}\n{}",
-        sheet(answer, {{"Layout", "/layout"}, {"Size", "/size", size}, {"Stripe unit", "/stripe_unit_bytes", size}, {"Object", "/object"}}),
-        table(answer.at("shares"),
-              {{"DATA-SERVER", "/data_server"}, {"STATE", "/state"}, {"STRIPES", "/stripes"}, {"USED", "/used_bytes", size}, {"STORE", "/identity"}},
-              "The file's bytes are in the exported directory."));
+    return fmt::format("{}\n{}",
+                       sheet(answer, {{"Layout", "/layout"},
+                                      {"Size", "/size", size},
+                                      {"Stripe unit", "/stripe_unit_bytes", size},
+                                      {"Object", "/object"}}),
+                       table(answer.at("shares"),
+                             {{"DATA-SERVER", "/data_server"},
+                              {"STATE", "/state"},
+                              {"STRIPES", "/stripes"},
+                              {"USED", "/used_bytes", size},
+                              {"STORE", "/identity"}},
+                             "The file's bytes are in the exported directory."));
 }
 
 std::string reload(const Json& answer) {
@@ -125,21 +135,23 @@ std::string evict(const Json& answer) {
 }
 
 std::string drain(const Json& answer) {
-    return data_servers(answer) + "\nThe drain goes on in the background; `sluicectl data-servers` shows its progress.\n";
+    return data_servers(answer) +
+           "\nThe drain goes on in the background; `sluicectl data-servers` shows its progress.\n";
 }
 
 std::string ping(const Json& answer) {
-    return table(answer,
-                 {{"CLIENT", "/client"},
-                  {"ADDRESS", "/address"},
-                  {"PATH", "/has_callback_path", [](const Json& up) { return std::string(up == true ? "up" : "down"); }},
-                  {"SENT", "/sent"},
-                  {"ANSWERED", "/answered"},
-                  {"MIN", "/min_us", delay},
-                  {"MEAN", "/mean_us", delay},
-                  {"MAX", "/max_us", delay},
-                  {"PER-SECOND", "/per_second"}},
-                 "No clients.");
+    return table(
+        answer,
+        {{"CLIENT", "/client"},
+         {"ADDRESS", "/address"},
+         {"PATH", "/has_callback_path", [](const Json& up) { return std::string(up == true ? "up" : "down"); }},
+         {"SENT", "/sent"},
+         {"ANSWERED", "/answered"},
+         {"MIN", "/min_us", delay},
+         {"MEAN", "/mean_us", delay},
+         {"MAX", "/max_us", delay},
+         {"PER-SECOND", "/per_second"}},
+        "No clients.");
 }
 
 }  // namespace sluice::daemon::ctl::views

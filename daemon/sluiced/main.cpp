@@ -35,7 +35,9 @@ public:
 
 private:
     void announce() const {
-        const auto describe = [](const std::optional<Address>& address) { return address ? address->to_string() : "off"; };
+        const auto describe = [](const std::optional<Address>& address) {
+            return address ? address->to_string() : "off";
+        };
         const config::Settings settings = instance_.settings();
         const bool waiting = settings.rdma.listen && !instance_.rdma_address();
         log::info("sluiced {} is serving: TCP {}, RDMA {}", SLUICE_VERSION, describe(instance_.tcp_address()),

@@ -8,14 +8,16 @@ build_packages=(
     prometheus-cpp-dev robin-map-dev
 )
 
+packaging_packages=(debhelper dpkg-dev make)
+
 lint_packages=(clang-format-14 clang-tidy-22 git shellcheck)
 
 # Installed on the host, so none of these may bring a service.
-lab_packages=(e2fsprogs kmod qemu-system-x86 xz-utils)
+lab_packages=(e2fsprogs jq kmod lintian qemu-system-x86 xz-utils)
 
 # Unpacked into the guest's files with their dependencies, and never installed.
 guest_packages=(
-    linux-image-6.12-amd64 busybox-static iproute2 ibverbs-providers procps
+    linux-image-6.12-amd64 busybox-static iproute2 ibverbs-providers procps systemd
     nfs-common nfs-kernel-server nfs-ganesha nfs-ganesha-vfs
-    acl attr btrfs-progs fio git jq nfs4-acl-tools tcpdump xfsprogs
+    acl attr btrfs-progs fio git jq nfs4-acl-tools prometheus tcpdump xfsprogs
 )

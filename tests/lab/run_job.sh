@@ -45,7 +45,26 @@ finish() {
     finish 124
 } &
 
-cd "$folder"
-status=0
-bash "${command[@]}" </dev/null >>"$LAB_OUT/job.log" 2>&1 || status=$?
-finish $status
+run_job() {
+    local status=0
+    cd "$folder"
+    bash "${command[@]}" </dev/null >>"$LAB_OUT/job.log" 2>&1 || status=$?
+    finish $status
+}
+
+# Hands process 1 to systemd, with the journal and none of the host's services or container settings.
+run_job_under_systemd() {
+    rm -rf /etc/systemd/{system,*-generators} /lib/systemd/system-generators /lib/systemd/system/*.target.wants \
+        /etc/fstab /.dockerenv /usr/sbin/policy-rc.d
+    mkdir /etc/systemd/system
+    mount -t tmpfs run /run
+    tr -d - </proc/sys/kernel/random/uuid >/etc/machine-id
+    printf '%s\n' "[Unit]" "Wants=basic.target systemd-journald.service" >/etc/systemd/system/default.target
+    {
+        until systemctl is-active default.target &>/dev/null; do sleep 0.3; done
+        run_job
+    } &
+    exec /lib/systemd/systemd
+}
+
+if grep -qx '# systemd: 1' "${command[0]}"; then run_job_under_systemd; else run_job; fi

@@ -1,0 +1,12 @@
+include(GNUInstallDirs)
+
+install(TARGETS sluiced DESTINATION ${CMAKE_INSTALL_SBINDIR})
+install(TARGETS sluicectl)
+install(DIRECTORY ../systemd/ DESTINATION lib/systemd/system)
+install(DIRECTORY ../config/samples monitoring DESTINATION ${CMAKE_INSTALL_DATADIR}/sluice)
+install(DIRECTORY ../docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(DIRECTORY completion/ DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+foreach(section 1 5 8)
+    file(GLOB pages CONFIGURE_DEPENDS man/*.${section})
+    install(FILES ${pages} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
+endforeach()

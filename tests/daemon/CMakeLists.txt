@@ -1,0 +1,1 @@
+sluice_test(daemon_test daemon_commands daemon_fabric)
