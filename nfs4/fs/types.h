@@ -90,6 +90,8 @@ struct Changes {
     std::optional<timespec> accessed;
     std::optional<timespec> modified;
     std::optional<Acl> acl;
+
+    [[nodiscard]] bool empty() const { return !mode && !uid && !gid && !accessed && !modified && !acl; }
 };
 
 /// A change attribute around one operation; atomic if no other call through this server came between.

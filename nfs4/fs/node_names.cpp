@@ -1,0 +1,118 @@
+#include <cstdio>
+
+#include "nfs4/fs/disk_node.h"
+
+namespace sluice::nfs4::fs {
+
+Result<Change> DiskNode::link(const Caller& caller, std::string_view name, Node& file) {
+    if (&file.exported() != &export_) return fail(std::errc::cross_device_link);
+    auto& source = static_cast<DiskNode&>(file);
+    if (S_ISDIR(source.type())) return fail(std::errc::is_a_directory);
+    TRY_LET(component, Name::parse(name));
+    TRY_LET(fd, enter(caller, X_OK));
+    TRY_LET(source_fd, source.descriptor(Blocking::allowed));
+    TRY(source.guard_link(caller, *source_fd));
+    TRY(guard_entry(caller, *fd));
+    TRY_LET(change, inode_->measure(fd->get(), [&]() -> Result<> {
+        const Inode::Edit edit(*source.inode_);
+        TRY(identity().as(caller, [&] {
+            return ::linkat(AT_FDCWD, ProcPath(source_fd->get()).c_str(), fd->get(), component.c_str(),
+                            AT_SYMLINK_FOLLOW);
+        }));
+        return index_child(source.key().inode, component);
+    }));
+    TRY(sync(*fd));
+    return change;
+}
+
+Result<Change> DiskNode::remove(const Caller& caller, std::string_view name) {
+    TRY_LET(component, Name::parse(name));
+    TRY_LET(fd, enter(caller, X_OK));
+    // Holding the file open puts off the freeing of its blocks until the directory is unlocked.
+    Ref removed;
+    TRY_LET(change, inode_->measure(fd->get(), [&]() -> Result<> {
+        TRY_LET(child, open_child(fd->get(), component));
+        TRY(guard_entry(caller, *fd, child.get()));
+        const Inode::Edit edit(*child->inode_);
+        TRY(identity().as(caller, [&] {
+            return ::unlinkat(fd->get(), component.c_str(), S_ISDIR(child->type()) ? AT_REMOVEDIR : 0);
+        }));
+        services().nodes.hint(hash_of(name)) = 0;
+        removed = child;
+        return {};
+    }));
+    removed->after_unlink();
+    TRY(sync(*fd));
+    return change;
+}
+
+void DiskNode::after_unlink() {
+    const Result<Status> status =
+        descriptor(Blocking::allowed).and_then([](const DescriptorRef& fd) { return status_of(fd->get()); });
+    if (status ? status->links > 0 : status.error() != stale) return;
+    inode_->unlinked = true;
+    if (inode_->guest()) (void)services().guests->set(key(), std::nullopt);
+    if (FileFinder* finder = export_.finder()) finder->forget(key().inode);
+
+    close_idle(Blocking::allowed);
+    for (Export* other : *services().exports.load()) {
+        const Ref node = static_cast<DiskExport*>(other)->cached(key().inode);
+        if (node && node->inode_ == inode_) node->close_idle(Blocking::allowed);
+    }
+    if (SharedFile* shared = inode_->shared_file()) shared->close_idle(Blocking::allowed);
+}
+
+Result<std::pair<Change, Change>> DiskNode::rename(const Caller& caller, std::string_view name, Node& target,
+                                                   std::string_view new_name) {
+    if (&target.exported() != &export_) return fail(std::errc::cross_device_link);
+    auto& destination = static_cast<DiskNode&>(target);
+    TRY_LET(old_component, Name::parse(name));
+    TRY_LET(new_component, Name::parse(new_name));
+    TRY_LET(from, enter(caller, X_OK));
+    TRY_LET(to, destination.enter(caller, X_OK));
+
+    Ref replaced;
+    TRY_LET(changes, move_entry(caller, *from, old_component, destination, *to, new_component, replaced));
+    if (replaced) replaced->after_unlink();
+    TRY(destination.sync(*to));
+    if (destination.inode_ != inode_) TRY(sync(*from));
+    return changes;
+}
+
+Result<std::pair<Change, Change>> DiskNode::move_entry(const Caller& caller, Descriptor& from, const Name& name,
+                                                       DiskNode& target, Descriptor& to, const Name& new_name,
+                                                       Ref& replaced) {
+    const std::scoped_lock lock(inode_->editing, target.inode_->editing);
+    TRY_LET(moved, open_child(from.get(), name));
+    const Result<Ref> present = target.open_child(to.get(), new_name);
+    if (!present && present.error() != std::errc::no_such_file_or_directory) return fail(present.error());
+    replaced = present.value_or(nullptr);
+    if (replaced && replaced->inode_ == moved->inode_) {
+        // Two names of one file: POSIX has both stay.
+        TRY_LET(here, stat(Blocking::allowed));
+        TRY_LET(there, target.stat(Blocking::allowed));
+        return std::pair(Change{here.change, here.change, true}, Change{there.change, there.change, true});
+    }
+
+    const bool within = target.inode_ == inode_;
+    TRY(guard_entry(caller, from, moved.get()));
+    TRY(target.guard_entry(caller, to, replaced.get()));
+    if (!within) TRY(moved->guard_move(caller));
+
+    const auto move = [&]() -> Result<> {
+        const Inode::Edit moving(*moved->inode_);
+        std::optional<Inode::Edit> replacing;
+        if (replaced) replacing.emplace(*replaced->inode_);
+        TRY(identity().as(caller, [&] { return ::renameat(from.get(), name.c_str(), to.get(), new_name.c_str()); }));
+        services().nodes.hint(hash_of(name.view())) = 0;
+        return target.index_child(moved->key().inode, new_name);
+    };
+    Change target_change;
+    const auto move_across = [&] {
+        return target.inode_->measure(to.get(), move).map([&](const Change& change) { target_change = change; });
+    };
+    TRY_LET(change, within ? inode_->measure(from.get(), move) : inode_->measure(from.get(), move_across));
+    return std::pair(change, within ? change : target_change);
+}
+
+}  // namespace sluice::nfs4::fs
