@@ -47,10 +47,10 @@ CommandLine CommandLine::parse(const std::vector<std::string>& arguments) try {
     for (const po::option& option : parsed.options) {
         if (option.unregistered || option.position_key >= 0) line.source.overrides.push_back(to_override(option));
     }
-    if (given.count("check") != 0) line.action = Action::check;
-    if (given.count("print") != 0) line.action = Action::print;
-    if (given.count("version") != 0) line.action = Action::version;
-    if (given.count("help") != 0) line.action = Action::help;
+    if (given.contains("check")) line.action = Action::check;
+    if (given.contains("print")) line.action = Action::print;
+    if (given.contains("version")) line.action = Action::version;
+    if (given.contains("help")) line.action = Action::help;
     return line;
 } catch (const po::error& error) {
     throw Error(origin, error.what());

@@ -98,7 +98,7 @@ std::optional<std::uint64_t> parse_size(const std::string& text) {
     const auto count = parse_between<std::uint64_t>(text.substr(0, digits), 0, UINT32_MAX);
     const std::string unit = text.substr(std::min(text.find_first_not_of(' ', digits), text.size()));
     if (!count) return std::nullopt;
-    if (is_one_of(unit, {"", "B"})) return *count;
+    if (is_one_of(unit, {"", "B"})) return count;
     if (is_one_of(unit, {"K", "KB", "KiB"})) return *count * kibibyte;
     if (is_one_of(unit, {"M", "MB", "MiB"})) return *count * mebibyte;
     if (is_one_of(unit, {"G", "GB", "GiB"})) return *count * kibibyte * mebibyte;

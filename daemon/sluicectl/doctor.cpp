@@ -169,7 +169,8 @@ std::string view(const Json& report) {
     for (const Json& finding : report.at("findings")) {
         text += fmt::format("{}: {}: {}\n", finding.at("severity") == "problem" ? "PROBLEM" : "Note",
                             plain(finding.at("subject")), plain(finding.at("meaning")));
-        if (finding.at("remedy") != "") text += fmt::format("    {}\n", plain(finding.at("remedy")));
+        const auto remedy = finding.at("remedy").get<std::string>();
+        if (!remedy.empty()) text += fmt::format("    {}\n", plain(remedy));
     }
     return report.at("healthy") == true ? text + "Nothing wrong was found.\n" : text;
 }

@@ -121,14 +121,14 @@ std::string subject_of(const Command& command, const std::vector<std::string>& w
 
 Invocation to_invocation(const po::variables_map& given, std::string subject) {
     Invocation invocation{.socket = given["socket"].as<std::string>(),
-                          .json = given.count("json") != 0,
+                          .json = given.contains("json"),
                           .subject = std::move(subject),
                           .interval = std::chrono::duration<double>(given["interval"].as<double>()),
                           .sysfs = given["sysfs"].as<std::string>()};
     if (!(invocation.interval.count() >= 0 && invocation.interval.count() <= max_interval_seconds)) {
         throw po::error(fmt::format("--interval allows 0 to {:g} seconds", max_interval_seconds));
     }
-    if (given.count("count") == 0) return invocation;
+    if (!given.contains("count")) return invocation;
     const auto count = given["count"].as<std::int64_t>();
     if (count < 1 || count > admin::max_ping_count)
         throw po::error(fmt::format("--count allows 1 to {}", admin::max_ping_count));
@@ -142,8 +142,8 @@ int run(int argc, char** argv) {
     const std::vector<std::string> words = po::collect_unrecognized(parsed.options, po::include_positional);
     po::variables_map given;
     po::store(parsed, given);
-    if (given.count("version") != 0 || given.count("help") != 0) {
-        fmt::print("{}", given.count("help") != 0 ? help() : "sluicectl " SLUICE_VERSION "\n");
+    if (given.contains("version") || given.contains("help")) {
+        fmt::print("{}", given.contains("help") ? help() : "sluicectl " SLUICE_VERSION "\n");
         return EXIT_SUCCESS;
     }
     if (words.empty()) {
@@ -151,7 +151,7 @@ int run(int argc, char** argv) {
         return exit_usage;
     }
     const Command& command = find_command(words.front());
-    const Invocation invocation = to_invocation(given, subject_of(command, words, given.count("all") != 0));
+    const Invocation invocation = to_invocation(given, subject_of(command, words, given.contains("all")));
     return command.run(invocation) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

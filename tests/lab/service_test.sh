@@ -52,7 +52,8 @@ serves_srv_and_home() {
 # The grant in the next reply, as the client's transport sees it.
 client_sees_grant() {
     trace_start rpcrdma:xprtrdma_reply
-    stat -f /mnt/data >/dev/null
+    # The grant moves a few credits with each reply.
+    stat -f /mnt/data{,,,,,,,,,} >/dev/null
     (($(trace_count xprtrdma_reply "credits=$1\$") > 0))
 }
 
