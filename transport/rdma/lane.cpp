@@ -15,7 +15,7 @@ std::uint32_t receives_for(const config::Rdma& settings) {
 
 }  // namespace
 
-Lane::Lane(Reactor& reactor, std::unique_ptr<BufferPool::Registrar> registrar, const config::Rdma& settings,
+Lane::Lane(Reactor& reactor, std::shared_ptr<BufferPool::Registrar> registrar, const config::Rdma& settings,
            MemoryLimits limits)
     : reactor_(reactor),
       settings_(settings),

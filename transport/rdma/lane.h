@@ -25,7 +25,7 @@ public:
     static constexpr std::chrono::seconds sweep_interval{5};
     static constexpr std::chrono::milliseconds linger_interval{100};
 
-    Lane(Reactor& reactor, std::unique_ptr<BufferPool::Registrar> registrar, const config::Rdma& settings,
+    Lane(Reactor& reactor, std::shared_ptr<BufferPool::Registrar> registrar, const config::Rdma& settings,
          MemoryLimits limits = {});
     ~Lane();
 
@@ -63,7 +63,7 @@ private:
     /// The most for all of them, which leaves room for small calls.
     const std::size_t max_bulk_bytes_;
     std::size_t bulk_bytes_ = 0;
-    std::unique_ptr<BufferPool::Registrar> registrar_;
+    std::shared_ptr<BufferPool::Registrar> registrar_;
     BufferPool messages_;
     BufferPool receives_;
     rpc::CallPool<Exchange> exchanges_;
