@@ -17,3 +17,5 @@ target_link_libraries(sluicectl PRIVATE config daemon_admin daemon_fabric nlohma
 # Reports are off the data path, and optimising their JSON code would double the time to build them.
 target_compile_options(daemon_commands PRIVATE -O0)
 target_compile_options(sluicectl PRIVATE -O0)
+
+add_subdirectory(bench)

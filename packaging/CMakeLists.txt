@@ -1,7 +1,7 @@
 include(GNUInstallDirs)
 
 install(TARGETS sluiced DESTINATION ${CMAKE_INSTALL_SBINDIR})
-install(TARGETS sluicectl)
+install(TARGETS sluicectl sluice-bench)
 install(DIRECTORY ../systemd/ DESTINATION lib/systemd/system)
 install(DIRECTORY ../config/samples monitoring DESTINATION ${CMAKE_INSTALL_DATADIR}/sluice)
 install(DIRECTORY ../docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR})

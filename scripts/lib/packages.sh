@@ -19,5 +19,5 @@ lab_packages=(e2fsprogs jq kmod lintian qemu-system-x86 xz-utils)
 guest_packages=(
     linux-image-6.12-amd64 busybox-static iproute2 ibverbs-providers procps systemd
     nfs-common nfs-kernel-server nfs-ganesha nfs-ganesha-vfs
-    acl attr btrfs-progs fio git jq nfs4-acl-tools prometheus tcpdump xfsprogs
+    acl attr btrfs-progs dbench fio fsmark git jq nfs4-acl-tools perftest prometheus tcpdump xfsprogs
 )
