@@ -34,6 +34,14 @@ std::string read_text(const std::string& path) {
     return text;
 }
 
+// Text pasted from a web page has no-break spaces for blanks. From the first quote on they are meant.
+void replace_no_break_spaces(std::string& line) {
+    constexpr std::string_view no_break_space = "\xC2\xA0";
+    for (std::size_t at = 0; (at = line.find(no_break_space, at)) < line.find_first_of("\"'");) {
+        line.replace(at, no_break_space.size(), " ");
+    }
+}
+
 bool is_blank_or_comment(std::string_view text) {
     const std::size_t first = text.find_first_not_of(" \t");
     return first == std::string_view::npos || text[first] == '#' || text[first] == ';';
@@ -92,6 +100,7 @@ IniFile IniFile::read(const std::string& path) {
     int number = 0;
     for (std::string line; std::getline(lines, line);) {
         const std::string origin = fmt::format("{}:{}", path, ++number);
+        replace_no_break_spaces(line);
         boost::trim(line);
         if (is_blank_or_comment(line)) continue;
         if (line.starts_with('[')) {

@@ -10,6 +10,7 @@
 #include "nfs4/ops/server.h"
 #include "pnfs/roles.h"
 #include "transport/tcp/listener.h"
+#include "transport/verbs/limits.h"
 #include "transport/verbs/listener.h"
 
 namespace sluice::daemon {
@@ -115,7 +116,8 @@ std::optional<Address> Instance::tcp_address() const {
 }
 
 std::optional<Address> Instance::rdma_address() const {
-    return parts_->rdma ? parts_->rdma->address() : std::nullopt;
+    // A wildcard listener outlives the last device.
+    return parts_->rdma && verbs::has_device() ? parts_->rdma->address() : std::nullopt;
 }
 
 std::vector<std::string> Instance::reload(config::Settings settings) {

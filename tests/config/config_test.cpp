@@ -113,6 +113,7 @@ TEST_CASE_METHOD(Site, "a file means the same however people type it") {
     const std::string text = GENERATE(
         "\xEF\xBB\xBF[export.data]\r\npath = data\r\nread_only = yes\r\nstripe_unit = 2MiB\r\n",
         "[export.data]\rpath = data\rread_only = on\rstripe_unit = 2048k\r",
+        "[export.data]\n\u00a0path\u00a0=\u00a0data\u00a0# it's\nread_only = 1\u00a0\nstripe_unit = 2\u00a0M",
         "[Export.data]\nPATH = data/\nRead_Only = TRUE\nStripe_Unit = 2 mb",
         "; note\n  [ export.data ] ; note\n\tpath='data' # note\nread_only=\"Yes\";note\nstripe_unit = 2097152\t#note",
         "export.data.path = data ; note\nexport.data.read_only = 1\n[export.data]\nstripe_unit = 2M");

@@ -96,22 +96,22 @@ recovers_from_a_kill() {
     echo after >&3
     exec 3>&-
     expect "contents" "$(xargs </srv/data/kept)" = "before after"
-    unmount_all
 }
 
 follows_the_device() {
+    unmount_all
     rdma link delete rxe0
     wait_until 20 has_rdma false
     systemctl restart sluiced
     expect_error "modprobe rdma_rxe" sluicectl doctor
     rdma link add rxe0 type rxe netdev eth0
     wait_until 20 has_rdma true
+    mount_nfs /mnt/data rdma
     rdma link delete rxe0
     wait_until 20 has_rdma false
     rdma link add rxe0 type rxe netdev eth0
-    wait_until 20 has_rdma true
-    mount_nfs /mnt/data rdma
     expect "contents" "$(</mnt/data/program)" = hello
+    expect "restarts" "$(property NRestarts)" -eq 0
     unmount_all
 }
 
@@ -170,8 +170,8 @@ check "the package installs and starts a hardened service" installs_and_starts
 check "it serves /srv and /home over RDMA, with owners, set-id bits and device files" serves_srv_and_home
 check "a reload under load changes the grant at the client, and a wrong file does not" reload_changes_the_grant
 check "the journal has structured fields" journal_has_fields
-check "doctor, ping and metrics see a clean fabric" tools_see_the_fabric
 check "the service and the mount recover from a kill" recovers_from_a_kill
+check "doctor, ping and metrics see a clean fabric" tools_see_the_fabric
 check "a device may go, appear and return" follows_the_device
 check "the template unit runs two data servers" template_runs_data_servers
 check "the watchdog restarts a daemon whose reactor is stuck" watchdog_restarts_a_stuck_reactor
