@@ -43,7 +43,7 @@ FabricListener::Client FabricListener::connect(std::optional<rdma::PrivateData> 
                                        {memory_, {lane_->wanted_depths(), copied_bytes, true}});
     client.end = std::move(near);
     static const Address host = *Address::parse("127.0.0.1");
-    if (auto seat = server_.admit(host.with_port(50000), host.with_port(20049), true)) {
+    if (auto seat = server_.admit(host.with_port(50000), host.with_port(20049), admit_as_rdma)) {
         const auto private_data = offer.value_or(rdma::PrivateData{}).encode();
         client.served = lane_->accept(std::move(seat), std::move(far), offer ? private_data : Bytes{});
     }

@@ -44,6 +44,8 @@ public:
 
     /// For the server's next queue pairs.
     std::uint32_t copied_bytes = Fabric::max_copied_bytes;
+    /// If false, the scheduler takes them for connections that need no Receive budget.
+    bool admit_as_rdma = true;
 
 private:
     Fabric& fabric_;

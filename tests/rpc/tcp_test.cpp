@@ -357,8 +357,8 @@ TEST_CASE("silent, half-sent and never-read connections are timed out, and idle 
     CHECK(rig.receive(half_sent, 1).empty());
     rig.pass(120s);
     CHECK(rig.server.connections().size() == 1);
+    CHECK(rig.listener.buffer_bytes_in_use() == 0);
     CHECK(rig.answers(idle));
-    CHECK(rig.listener.buffer_bytes_in_use() < 64 * kibibyte);
 }
 
 TEST_CASE("connections that sit on all the memory make way for one that needs it") {

@@ -7,8 +7,6 @@
 namespace sluice::rdma {
 namespace {
 
-/// Linux uses a larger grant before it posts Receives for it, and until then has this many to spare.
-constexpr std::uint32_t max_grant_step = 6;
 /// Transfers from this size on get a completion of their own, so that they overlap with the work on others.
 constexpr std::size_t large_transfer_bytes = 64 * kibibyte;
 /// A peer that vanishes sends no disconnect, so a quiet connection is probed.
@@ -57,7 +55,7 @@ void Connection::start() {
     queue_pair_->report_to(*this);
     on_reconfigured();
     note_grant(granted_);
-    promised_ = back_with_receives(std::min(granted_ + max_grant_step, lane_->settings_.credits));
+    promised_ = back_with_receives(std::min(ramp_.highest_grant() + 1, lane_->settings_.credits));
     open();
     if (!is_open()) return;
     if (promised_ == 0) return drop_because("there is no registered memory for its Receives");
@@ -314,11 +312,12 @@ void Connection::check_liveness() {
 }
 
 std::uint32_t Connection::grant(std::uint32_t requested) {
-    const std::uint32_t wanted = std::min({requested, lane_->settings_.credits, granted_ + max_grant_step});
+    const std::uint32_t wanted = std::min({requested, lane_->settings_.credits, ramp_.highest_grant()});
     // Linux keeps Receives for the latest grant alone. Each reply ends one call, so a grant that falls by one still
     // covers every call that is outstanding, and leaves the Receives for callbacks untouched.
     granted_ = back_with_receives(std::max({wanted, granted_ - 1, 1U}));
     promised_ = std::max(promised_, granted_);
+    ramp_.granted(granted_);
     note_grant(granted_);
     return granted_;
 }

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "transport/rdma/grant_ramp.h"
 #include "transport/rdma/lane.h"
 #include "transport/rdma/private_data.h"
 #include "transport/rdma/receive_queue.h"
@@ -75,6 +76,7 @@ private:
     std::optional<ReceiveQueue> receives_;
     SendQueue sends_;
 
+    GrantRamp ramp_;
     std::uint32_t granted_ = 1;
     /// The largest grant so far. The peer may not have seen a lower one yet.
     std::uint32_t promised_ = 0;

@@ -99,6 +99,8 @@ void Lane::end_lingering() {
 }
 
 void Lane::sweep() {
+    exchanges_.trim();
+    callbacks_.trim();
     messages_.trim();
     receives_.trim();
     for (Connection* connection : connections_) connection->check_liveness();

@@ -33,6 +33,7 @@ public:
     void pump();
     /// Returns whether pump() may now get further.
     [[nodiscard]] bool reply_sent();
+    void full_grant_sent() { budget_.full_grant_sent(); }
     /// Returns false, and changes nothing, if no callback has this XID. A grant is what RDMA's header carried.
     [[nodiscard]] bool answered(Xid xid, Result<xdr::Decoder> results, std::optional<std::uint32_t> grant);
     /// Hands unanswered callbacks back to their sources.

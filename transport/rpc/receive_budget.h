@@ -9,35 +9,50 @@ namespace sluice::rpc {
 /// and posts new ones only while it handles a forward reply. docs/callbacks.md has the proof.
 class ReceiveBudget {
 public:
-    /// How many callbacks had been sent before some forward reply.
-    enum class Mark : std::uint64_t {};
+    /// What the client will have handled by the time it answers a callback.
+    struct Mark {
+        std::uint64_t callbacks_before_reply = 0;
+        bool full_grant = false;
+    };
 
-    static constexpr std::uint64_t spare_receives = 32;
+    static constexpr std::uint32_t spare_receives = 32;
+    /// The most that one reply may add to the forward grant. Linux uses a larger grant before it posts Receives for
+    /// it, so until the grant is full, this many of the spare ones are not for callbacks.
+    static constexpr std::uint32_t max_grant_step = 6;
     /// One for each connection that the prompted call may take, and a last resort.
-    static constexpr std::uint64_t prompts = 16 + 1;
-    /// One Receive is kept for the callback whose answer shows that the next forward reply has been handled.
-    static constexpr std::uint64_t between_replies = spare_receives - 1;
+    static constexpr std::uint32_t prompts = 16 + 1;
 
     void reply_sent() { last_reply_ = sent_; }
+    void full_grant_sent() { full_grant_ = true; }
+
     /// Returns the mark to pass to callback_answered().
     [[nodiscard]] Mark callback_sent() {
         ++sent_;
-        return Mark{last_reply_};
+        return {last_reply_, full_grant_};
     }
-    /// A client handles messages in order, so it has handled the reply that came before this callback.
-    void callback_answered(Mark mark) { handled_reply_ = std::max(handled_reply_, static_cast<std::uint64_t>(mark)); }
 
-    [[nodiscard]] std::uint64_t callbacks_left() const { return left_within(between_replies - prompts); }
-    [[nodiscard]] std::uint64_t prompts_left() const { return left_within(between_replies); }
+    /// A client handles messages in order, so it has handled the reply that came before this callback.
+    void callback_answered(Mark mark) {
+        handled_reply_ = std::max(handled_reply_, mark.callbacks_before_reply);
+        if (mark.full_grant) spare_ = spare_receives;
+    }
+
+    [[nodiscard]] std::uint64_t callbacks_left() const { return left_but(prompts); }
+    [[nodiscard]] std::uint64_t prompts_left() const { return left_but(0); }
 
 private:
-    [[nodiscard]] std::uint64_t left_within(std::uint64_t allowance) const {
-        return std::min(allowance - std::min(allowance, sent_ - last_reply_),
-                        spare_receives - (sent_ - handled_reply_));
+    [[nodiscard]] std::uint64_t left_but(std::uint64_t reserved) const {
+        // One Receive is kept for the callback whose answer shows that the next forward reply has been handled.
+        const std::uint64_t between_replies = spare_ - 1 - reserved;
+        return std::min(between_replies - std::min(between_replies, sent_ - last_reply_),
+                        spare_ - (sent_ - handled_reply_));
     }
 
-    // A new connection has no spare Receives until its first forward reply, so it starts with the budget spent.
-    std::uint64_t sent_ = between_replies;
+    std::uint64_t spare_ = spare_receives - max_grant_step;
+    bool full_grant_ = false;
+    // Each is a count of callbacks. A new connection has no spare Receives until its first forward reply, so it starts
+    // with the budget spent.
+    std::uint64_t sent_ = spare_ - 1;
     std::uint64_t last_reply_ = 0;
     std::uint64_t handled_reply_ = 0;
 };

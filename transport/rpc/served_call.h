@@ -65,6 +65,7 @@ public:
         if (!spare_.back()->restart_reply()) return nullptr;
         T* call = spare_.back().release();
         spare_.pop_back();
+        unneeded_ = std::min(unneeded_, spare_.size());
         return call;
     }
 
@@ -75,12 +76,19 @@ public:
         if (spare_.size() < max_spare) spare_.push_back(std::move(owned));
     }
 
+    /// Frees the calls that have not been needed since the last trim.
+    void trim() {
+        spare_.erase(spare_.begin(), spare_.begin() + unneeded_);
+        unneeded_ = spare_.size();
+    }
+
 private:
     static constexpr std::size_t max_spare = 1024;
 
     BufferPool& buffers_;
     std::size_t headroom_;
     std::vector<std::unique_ptr<T>> spare_;
+    std::size_t unneeded_ = 0;
 };
 
 }  // namespace sluice::rpc

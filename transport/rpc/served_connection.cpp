@@ -77,6 +77,11 @@ void ServedConnection::reply_sent() {
     if (scheduler_.reply_sent()) pump_soon();
 }
 
+void ServedConnection::note_grant(std::uint32_t credits) {
+    granted_.set(credits);
+    if (credits >= forward_credits()) scheduler_.full_grant_sent();
+}
+
 bool ServedConnection::callback_answered(Xid xid, Bytes message, std::optional<std::uint32_t> grant) {
     if (!scheduler_.answered(xid, decode_reply(message), grant)) return false;
     pump_soon();

@@ -49,8 +49,8 @@ protected:
     void reply_sent();
     /// Takes an RPC reply; an empty `message` stands for RDMA_ERROR. Returns false if it answers no callback.
     bool callback_answered(Xid xid, Bytes message, std::optional<std::uint32_t> grant = {});
-    /// For the ledger, where the grant is below Credits::forward.
-    void note_grant(std::uint32_t credits) { granted_.set(credits); }
+    /// The forward grant of the reply that is being sent, where it can be below Credits::forward.
+    void note_grant(std::uint32_t credits);
 
     void set_forward_credits(std::uint32_t credits) { forward_credits_.set(credits); }
 

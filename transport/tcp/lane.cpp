@@ -35,7 +35,10 @@ void Lane::sweep_later() {
         const Instant now = reactor_.clock().now();
         const bool memory_is_short = std::exchange(starved_lately_, false) || buffers.bytes_in_use() > crowded_bytes_;
         for (Stream& stream : streams_) stream.check_progress(now, memory_is_short);
-        if (++sweeps_ % sweeps_between_trims == 0) buffers.trim();
+        if (++sweeps_ % sweeps_between_trims == 0) {
+            calls.trim();
+            buffers.trim();
+        }
         sweep_later();
     });
 }
