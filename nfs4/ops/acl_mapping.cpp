@@ -29,6 +29,10 @@ bool is_group(Tag tag) {
     return tag == Tag::owning_group || tag == Tag::group;
 }
 
+bool is_named(Tag tag) {
+    return tag == Tag::user || tag == Tag::group;
+}
+
 /// One ACE with its subject resolved; `other` stands for EVERYONE@.
 struct Rule {
     bool allows;
@@ -52,6 +56,8 @@ void append_rules(std::vector<Rule>& rules, Entries entries, std::uint32_t flags
     if (mask != entries.end()) {
         const unsigned ceiling = mask->permissions;
         entries.erase(mask);
+        // The kernel ignores an ACL whose mask is empty, and goes by the mode.
+        if (ceiling == 0) std::erase_if(entries, [](const auto& entry) { return is_named(entry.tag); });
         for (auto& entry : entries)
             entry.permissions &= entry.tag == Tag::owner || entry.tag == Tag::other ? ~0U : ceiling;
     }
@@ -123,6 +129,8 @@ Entries entries_of(const std::vector<Rule>& rules) {
         entry.permissions = permissions_of(rules, entry.tag, entry.id);
         if (entry.tag == Tag::user || is_group(entry.tag)) ceiling |= entry.permissions;
     }
+    // Under an empty mask the kernel would give those who are denied by name what everyone else has.
+    if (ceiling == 0) ceiling = entries.back().permissions;
     if (entries.size() > special_names.size()) entries.insert(entries.end() - 1, {Tag::mask, 0, ceiling});
     return entries;
 }
