@@ -11,7 +11,8 @@ constexpr unsigned denials_believed = 4;
 
 void Recallable::recall() {
     if (recalled()) return;
-    deadline_ = file->table.clock.now() + file->table.lease;
+    // A client whose lease has run out keeps state only as a courtesy, and a local process may be waiting.
+    deadline_ = file->table.clock.now() + (client->expired() ? Duration::zero() : file->table.lease);
     file->table.look_again(*this, *deadline_);
     message_ = first_recall().operation;
     send();
