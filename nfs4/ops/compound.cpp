@@ -53,8 +53,7 @@ NfsResult<fs::Stat> Compound::stat(const fs::NodeRef& node) const {
 
 NfsResult<state::ChangeGuard> Compound::guard(const fs::Node& node, state::ChangeGuard::Change change) {
     // A delegation that is in the way may not have been reclaimed yet.
-    const bool could_betray = node.type() == S_IFREG && server.state.recovery.in_grace();
-    if (could_betray && !server.state.files.find(node.key())) return fail(Status::grace);
+    if (node.type() == S_IFREG && server.state.recovery.in_grace()) return fail(Status::grace);
     return state::ChangeGuard::take(server.state.files, node, change, origin);
 }
 
