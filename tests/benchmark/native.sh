@@ -1,0 +1,141 @@
+# The native sections of scripts/bench, and their targets:  native.sh OUT SECONDS ROUNDS ONLY SECTION GUEST_FILES
+set -euo pipefail
+shopt -s inherit_errexit
+source "$(dirname "$0")/samples.sh"
+source "$(dirname "$0")/native_servers.sh"
+guest_files=$6
+
+# run SERVER EXPORT WORK [OPTION...]
+run() {
+    sluice-bench "$3" "127.0.0.1:/$2" --port "${ports[$1]}" --cpu-of "${pids[$1]}" --seconds "$seconds" --keep --json "${@:4}"
+}
+
+# These take SERVER WORK [OPTION...] and print a sample.
+on_disk() { run "$1" data "${@:2}" | as_sample; }
+in_memory() { run "$1" memory "${@:2}" | as_sample; }
+unprivileged() { on_disk "${1/Sluice/unprivileged}" "${@:2}"; }
+striped() { on_disk "${1/Sluice/striped}" "${@:2}" | jq 'del(.cpu)'; }
+with_cpu_target() { on_disk "$1" "${@:3}" | jq --argjson target "$2" '.cpu_target = $target'; }
+
+native_section() {
+    start_sluice
+    start_ganesha
+    table "Native TCP on loopback: one connection, a cached 128 MiB file" Ganesha
+    compare "GETATTR, depth 1" 2 on_disk getattr --depth 1
+    compare "READ 4 KiB, depth 1" 2 on_disk read --depth 1
+    compare "GETATTR, depth 32" 11 on_disk getattr
+    compare "LOOKUP, depth 32" 12 on_disk lookup
+    compare "READ 4 KiB, depth 32" 10 on_disk read
+    compare "WRITE 4 KiB unstable, depth 32" 7.5 on_disk write
+    compare "READ 1 MiB, depth 8" 3 with_cpu_target 0.2 read --size 1M --depth 8
+    compare "WRITE 1 MiB unstable, depth 8" 1.5 on_disk write --size 1M --depth 8
+}
+
+# make_entries COUNT: the folder that sluice-bench would make, much sooner.
+make_entries() {
+    local folder=$work/data/sluice-bench-empty-$1x0
+    mkdir -m 777 "$folder"
+    (cd "$folder" && umask 0 && seq 0 $(($1 - 1)) | xargs touch)
+}
+
+wide_comparisons() {
+    local size
+    table "Native TCP on loopback: other work, at depth 32 unless stated" Ganesha
+    for size in 512 5000 64K 1M; do
+        compare "READ $size unaligned, depth 8" 1 on_disk read --size $size --unaligned --depth 8
+        compare "WRITE $size unaligned, depth 8" 1 on_disk write --size $size --unaligned --depth 8
+    done
+    compare "WRITE 4 KiB FILE_SYNC, 16 clients" 1 on_disk write-sync --connections 16 --depth 2 --files 16
+    compare "WRITE 4 KiB and COMMIT, 16 clients" 1 on_disk write-commit --connections 16 --depth 2 --files 16
+    compare "OPEN and CLOSE" 1 on_disk open --files 1000
+    compare "Create and remove on tmpfs" 1 in_memory create
+    compare "Create and remove on disk, which only Sluice makes durable" null on_disk create
+    compare "READDIR of 1,000 entries with attributes, depth 4" 1 on_disk readdir --files 1000 --depth 4
+    compare "LOCK, LOCKU and FREE_STATEID" 1 on_disk lock
+    compare "GETATTR of 100,000 files" 1 on_disk getattr --files 100000
+    compare "LOOKUP of 100,000 files" 1 on_disk lookup --files 100000
+    compare "READ 4 KiB, 8 alternating users" 1 on_disk read --users 8
+    compare "LOOKUP, 8 alternating users" 1 on_disk lookup --users 8
+    compare "READ 4 KiB, Sluice unprivileged" 1 unprivileged read
+    compare "LOOKUP, Sluice unprivileged" 1 unprivileged lookup --files 1000
+    compare "READ 1 MiB through a metadata server, depth 8" null striped read --size 1M --depth 8
+    compare "WRITE 1 MiB through a metadata server, depth 8" null striped write --size 1M --depth 8
+}
+
+connection_scaling() {
+    local count rates=()
+    for count in 1 10 100 1000; do
+        rates+=("$(run Sluice data getattr --connections $count | jq .operations_per_second)")
+        figure "GETATTR, $count connections at depth 32" "${rates[-1]}" op/s
+    done
+    figure "The least of these, as a share of the most" "$(jq -s '100 * min / max' <<<"${rates[*]}")" % at_least 80
+}
+
+latency_beside_slow_work() {
+    local others=() cold=(read --file-size 2G --depth 8) latency
+    seconds=0.01 run Sluice data "${cold[@]}" >/dev/null
+    seconds=0.01 run Sluice data write-sync >/dev/null
+    dd "if=$work/data/sluice-bench-read-1x$((2 << 30))/0" iflag=nocache count=0 status=none
+    run Sluice data "${cold[@]}" >/dev/null &
+    others+=($!)
+    run Sluice data write-sync >/dev/null &
+    others+=($!)
+    latency=$(run Sluice data getattr --depth 1 | jq .latency_us.p99)
+    wait "${others[0]}"
+    wait "${others[1]}"
+    figure "GETATTR beside cold READs and FILE_SYNC WRITEs, 99th percentile" "$latency" µs at_most 2000
+}
+
+# Each connection makes one NULL call, then stays silent.
+idle_cost() {
+    local index socket before call='\x80\0\0\x28\0\0\0\1\0\0\0\0\0\0\0\2\0\1\x86\xa3\0\0\0\4'
+    before=$(memory_kib Sluice RssAnon)
+    (
+        for ((index = 0; index < 1000; index++)); do
+            exec {socket}<>"/dev/tcp/127.0.0.1/${ports[Sluice]}"
+            printf "$call%b" '\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0' >&$socket
+        done
+        sleep 1
+        figure "Memory of an idle TCP connection" "$(jq -n "($(memory_kib Sluice RssAnon) - $before) / 1000")" KiB at_most 64
+        before=$(cpu_nanoseconds Sluice)
+        sleep "$seconds"
+        figure "CPU with 1,000 idle connections" "$(jq -n "($(cpu_nanoseconds Sluice) - $before) / $seconds / 1e7")" %
+    )
+}
+
+wide_section() {
+    make_entries 1000
+    make_entries 100000
+    start_sluice
+    ! is_wanted "Idle connections" || idle_cost
+    start_ganesha
+    start_other_modes
+    wide_comparisons
+    ! is_wanted "Many connections" || connection_scaling
+    ! is_wanted "GETATTR beside slow work" || latency_beside_slow_work
+}
+
+# list SERVER COUNT
+list() {
+    local sample
+    sample=$(seconds=0.001 run "$1" data readdir --files "$2" --depth 1 | as_sample)
+    jq --argjson count "$2" --argjson kib "$(memory_kib "$1" VmHWM)" \
+        '{value: (.value * $count), unit: "entries/s", cpu: (.cpu / $count), memory: ($kib / 1024)}' <<<"$sample"
+}
+
+listing_section() {
+    local count
+    table "Listing one directory with attributes, over native TCP" Ganesha
+    for count in 10,000 100,000 1,000,000; do
+        is_wanted "$count entries" || continue
+        make_entries "${count//,/}"
+        # Fresh servers, so that the peak of memory belongs to this size.
+        start_sluice
+        start_ganesha
+        compare "$count entries" 1 list "${count//,/}"
+        stop_servers
+    done
+}
+
+prepare_servers
+"$5_section"
