@@ -1,6 +1,6 @@
 #!/bin/bash
 # sluiced and sluicectl as processes on this host's loopback, their metrics, and the package. Run by scripts/test.
-set -euo pipefail
+set -Eeuo pipefail
 source "$(dirname "$(realpath "$0")")/../../scripts/lib/setup.sh"
 export LAB_OUT=${LAB_OUT:-$project/build/lab/programs_test}
 mkdir -p "$LAB_OUT"
@@ -25,7 +25,7 @@ configure() {
 # start [OPTION...]: a daemon in a new folder, $site. Both go when the check ends.
 start() {
     site=$(mktemp -d)
-    trap 'jobs -p | xargs -r kill 2>/dev/null; wait; rm -rf "$site"' EXIT
+    trap 'jobs -p | xargs -r kill 2>/dev/null || true; wait; rm -rf "$site"' EXIT
     mkdir -m 1777 "$site/data"
     configure
     sluiced --config "$site/sluice.conf" "$@" 2>"$site/log" &
