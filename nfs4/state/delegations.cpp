@@ -70,7 +70,10 @@ std::shared_ptr<WriterQuery> ask_writer(Delegation& delegation) {
         const auto attributes = results.read<Attributes>();
         xdr::Decoder values(attributes.values);
         values(query->change, query->size);
-        const bool good = status == Status::ok && attributes.mask == cached_by_writer && values.ok();
+        // Attributes that were not asked for do no harm if they follow these two.
+        const Bitmap earlier{Attribute::supported_attrs, Attribute::type, Attribute::fh_expire_type};
+        const bool leads = (attributes.mask & (earlier | cached_by_writer)) == cached_by_writer;
+        const bool good = status == Status::ok && leads && values.ok();
         query->progress = good ? WriterQuery::Progress::answered : WriterQuery::Progress::failed;
         if (const FileRef file = weak.lock()) {
             const std::lock_guard lock(file->mutex);

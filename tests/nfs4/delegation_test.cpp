@@ -134,6 +134,14 @@ TEST_CASE_METHOD(WriteDelegated, "another client's GETATTR asks the holder") {
         CHECK((first.first > granted && first.second == 4096));
         CHECK(seen_when_holder_says(granted + 1, 4096).first > first.first);
     }
+    SECTION("even beside attributes that were not asked for") {
+        const Values more(asked | Bitmap{Attribute::time_modify}, granted + 1, std::uint64_t{5}, Time{});
+        holder.callback_result = xdr::encode(Attributes(more));
+        rival.start(file, Verify{size_value(5)});
+        holder.next_callback<CbGetAttr>();
+        CHECK_FALSE(holder.has_callback());
+        CHECK(rival.finish().status() == Status::ok);
+    }
     SECTION("or recalls if it will not say") {
         holder.callback_status = Status::badhandle;
         rival.start(file, GetAttr{asked});
