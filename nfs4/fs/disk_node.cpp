@@ -109,7 +109,7 @@ Result<> DiskNode::sync(const Descriptor& fd) {
             return inode_->durability().sync((*file)->descriptor());
         }
     }
-    return export_.file_system().sync();
+    return export_.file_system().sync_metadata();
 }
 
 Result<> DiskNode::despite_mode(int fd, const std::function<Result<>()>& call) {

@@ -49,19 +49,20 @@ struct ExportTable::Impl {
 
     [[nodiscard]] const std::vector<Export*>& current() const { return *services.exports; }
 
-    /// Exports on one file system share it, as their files may share Inodes.
-    FileSystem& file_system_of(const DiskExport::Root& root, const std::vector<Export*>& added) {
-        for (const auto* exports : {&current(), &added}) {
-            for (Export* other : *exports) {
-                if (other->root()->key().device == root.status.device)
-                    return static_cast<DiskExport*>(other)->file_system();
-            }
+    /// Exports on one file system share it, past ones included, because their files share Inodes.
+    FileSystem& file_system_of(const DiskExport::Root& root) {
+        for (FileSystem& known : file_systems) {
+            if (!known.holds(root.fd.get(), root.status.device)) continue;
+            known.attach(root.fd.get());
+            return known;
         }
-        return file_systems.emplace_back(reopen(root.fd.get(), O_RDONLY).value(), services.write_verifier);
+        return file_systems.emplace_back(root.fd.get(), root.status.device, services.write_verifier);
     }
 
-    DiskExport* add(DiskExport::Root root, const std::vector<Export*>& added) {
-        FileSystem& file_system = file_system_of(root, added);
+    DiskExport* keep_or_add(DiskExport::Root root) {
+        DiskExport* kept = find_export(current(), root.export_id);
+        if (kept != nullptr && kept->mount() == root.status.mount) return kept;
+        FileSystem& file_system = file_system_of(root);
         NameIndex* names = root.opens_by_handle ? nullptr : index.load();
         return &all_exports.emplace_back(services, file_system, std::move(root), names);
     }
@@ -109,11 +110,8 @@ void ExportTable::reload(const std::vector<config::Export>& exports) {
 
     const std::vector<Export*>& before = impl_->current();
     std::vector<Export*> after;
-    for (DiskExport::Root& root : roots) {
-        DiskExport* kept = find_export(before, root.export_id);
-        after.push_back(kept != nullptr && kept->mount() == root.status.mount ? kept
-                                                                              : impl_->add(std::move(root), after));
-    }
+    after.reserve(roots.size());
+    for (DiskExport::Root& root : roots) after.push_back(impl_->keep_or_add(std::move(root)));
 
     for (std::size_t index = 0; index < after.size(); ++index) {
         static_cast<DiskExport*>(after[index])->set_rules(exports[index]);

@@ -107,7 +107,7 @@ Result<UniqueFd> FileFinder::search_tree(const FileId& file) {
     }
     found = search(file, root_, max_search_depth);
     if (!is_miss(found)) return found;
-    index_.prune(export_id_, [&](std::uint64_t inode) { return is_counted(inode); });
+    prune();
     const Instant end = clock_.now();
     census_expiry_ = end + (end - start) * census_life_factor;
     // A client may have renamed it from where the search had yet to come to where it had been.
@@ -137,6 +137,15 @@ Result<UniqueFd> FileFinder::search(const FileId& file, int directory, unsigned 
             if (found) TRY(remember(child.inode, here.inode, entry->d_name));
         }
         if (!is_miss(found)) return found;
+    }
+}
+
+void FileFinder::prune() {
+    const auto unseen = [&](std::uint64_t inode) { return !is_counted(inode); };
+    for (const std::uint64_t inode : index_.select(export_id_, max_pruned_at_once, unseen)) {
+        // A search misses what is in a directory that it may not read, or that moved meanwhile.
+        const Result<UniqueFd> fd = open_indexed(inode);
+        if (is_miss(fd) && fd.error() != std::errc::permission_denied) forget(inode);
     }
 }
 

@@ -23,6 +23,7 @@ private:
     static constexpr unsigned max_depth = 2048;
     static constexpr unsigned max_search_depth = 256;
     static constexpr unsigned max_searchers = 4;
+    static constexpr std::size_t max_pruned_at_once = 4096;
     static constexpr std::size_t census_bits = std::size_t{1} << 24U;
     /// A census is believed for this many times as long as it took, which bounds the share of time spent on them.
     static constexpr int census_life_factor = 10;
@@ -35,6 +36,8 @@ private:
     /// Looks `depth` levels below the directory, and indexes the way to the file.
     Result<UniqueFd> search(const FileId& file, int directory, unsigned depth);
 
+    /// Forgets files that local processes have deleted, after a search of the whole tree.
+    void prune();
     void count(std::uint64_t inode);
     [[nodiscard]] bool is_counted(std::uint64_t inode);
 

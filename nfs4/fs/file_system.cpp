@@ -1,9 +1,13 @@
 #include "nfs4/fs/file_system.h"
 
+#include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/statfs.h>
+#include <sys/sysmacros.h>
 #include <sys/xattr.h>
 
+#include <filesystem>
+#include <fstream>
 #include <limits>
 
 #include "base/log.h"
@@ -15,20 +19,45 @@ bool supports_xattr(int fd, const char* name) {
     return ::fgetxattr(fd, name, nullptr, 0) >= 0 || errno != EOPNOTSUPP;
 }
 
+struct statfs facts_of(int fd) {
+    struct statfs facts {};
+    ::fstatfs(fd, &facts);
+    return facts;
+}
+
+UniqueFd copy_of(int directory) {
+    Result<UniqueFd> copy = reopen(directory, O_RDONLY);
+    if (!copy) throw std::system_error(std::make_error_code(copy.error()), "cannot open an export");
+    return std::move(*copy);
+}
+
+bool ext4_has_journal(std::uint64_t device) {
+    std::error_code unknown;
+    const std::filesystem::path disk =
+        std::filesystem::read_symlink(fmt::format("/sys/dev/block/{}:{}", major(device), minor(device)), unknown);
+    std::string journal_thread;
+    std::ifstream("/sys/fs/ext4" / disk.filename() / "journal_task") >> journal_thread;
+    return !journal_thread.empty() && journal_thread != "<none>";
+}
+
 }  // namespace
 
-FileSystem::FileSystem(UniqueFd directory, std::atomic<std::uint64_t>& write_verifier)
-    : directory_(std::move(directory)), write_verifier_(write_verifier) {
-    struct statfs facts {};
-    ::fstatfs(directory_.get(), &facts);
-    switch (facts.f_type) {
-        case EXT4_SUPER_MAGIC: kind_ = Kind::ext4; break;
-        case XFS_SUPER_MAGIC: kind_ = Kind::xfs; break;
-        case BTRFS_SUPER_MAGIC: kind_ = Kind::btrfs; break;
-        case TMPFS_MAGIC: kind_ = Kind::memory; break;
-        case OVERLAYFS_SUPER_MAGIC: kind_ = Kind::overlay; break;
-        default: break;
+FileSystem::Kind FileSystem::kind_of(long magic) {
+    switch (magic) {
+        case EXT4_SUPER_MAGIC: return Kind::ext4;
+        case XFS_SUPER_MAGIC: return Kind::xfs;
+        case BTRFS_SUPER_MAGIC: return Kind::btrfs;
+        case TMPFS_MAGIC: return Kind::memory;
+        case OVERLAYFS_SUPER_MAGIC: return Kind::overlay;
+        default: return Kind::other;
     }
+}
+
+FileSystem::FileSystem(int directory, std::uint64_t device, std::atomic<std::uint64_t>& write_verifier)
+    : directory_(copy_of(directory)), device_(device), write_verifier_(write_verifier) {
+    const struct statfs facts = facts_of(directory);
+    kind_ = kind_of(facts.f_type);
+    has_ordered_log_ = kind_ == Kind::xfs || (kind_ == Kind::ext4 && ext4_has_journal(device));
     reads_without_waiting = writes_without_waiting = is_local();
 
     const auto block_bytes = static_cast<std::uint32_t>(facts.f_bsize);
@@ -40,6 +69,27 @@ FileSystem::FileSystem(UniqueFd directory, std::atomic<std::uint64_t>& write_ver
         .block_bytes = block_bytes,
         .acls = supports_xattr(directory_.get(), "system.posix_acl_access"),
         .xattrs = supports_xattr(directory_.get(), "user.probe")};
+}
+
+bool FileSystem::holds(int directory, std::uint64_t device) const {
+    const struct statfs facts = facts_of(directory);
+    return device == device_ && kind_of(facts.f_type) == kind_ && facts.f_bsize == traits_.block_bytes;
+}
+
+void FileSystem::attach(int directory) {
+    if (!attached_) ::dup3(copy_of(directory).get(), directory_.get(), O_CLOEXEC);
+    attached_ = true;
+}
+
+void FileSystem::release() {
+    disconnect(directory_.get());
+    attached_ = false;
+}
+
+Result<> FileSystem::sync_metadata() {
+    // Syncing a file made just now flushes the log up to here, and unlike syncfs() leaves everybody's data alone.
+    const UniqueFd marker(has_ordered_log_ ? ::openat(directory_.get(), ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0) : -1);
+    return marker ? succeeded(::fsync(marker.get())) : sync();
 }
 
 Result<> FileSystem::sync() {

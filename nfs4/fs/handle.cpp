@@ -20,6 +20,8 @@ static_assert(header_bytes + FileId::max_bytes + tag_bytes == HandleCodec::Handl
 
 /// AT_HANDLE_FID of Linux 6.5: a handle that only identifies, which any file system can give.
 constexpr int identify_only = 0x200;
+/// What that gives where the file system has nothing of its own: the inode number, and a generation that is often 0.
+constexpr std::uint8_t generic_type = 0x81;
 
 class KernelHandle {
 public:
@@ -52,24 +54,24 @@ void append_time(Buffer& buffer, const timespec& time) {
 }  // namespace
 
 Result<FileId> FileId::of(int fd, const char* name, const Status& status) {
-    FileId id;
-    id.inode = status.inode;
-    for (const int flags : {AT_EMPTY_PATH, AT_EMPTY_PATH | identify_only}) {
+    FileId id{.inode = status.inode, .type = birth_type};
+    for (const int flags : {0, identify_only}) {
         KernelHandle handle;
         handle->handle_bytes = max_bytes;
         int mount = 0;
-        if (::name_to_handle_at(fd, name, handle.get(), &mount, flags) == 0) {
+        if (::name_to_handle_at(fd, name, handle.get(), &mount, AT_EMPTY_PATH | flags) == 0) {
             const auto* first = reinterpret_cast<const std::byte*>(handle->f_handle);
             id.type = handle->handle_type;
             id.bytes.assign(first, first + handle->handle_bytes);
-            return id;
+            if (flags == 0 || id.type != generic_type) return id;
+            break;
         }
         if (errno != EOPNOTSUPP && errno != EOVERFLOW && errno != EINVAL && errno != EPERM && errno != ENOSYS) {
             return fail_with_errno();
         }
     }
-    id.type = birth_type;
     append_time(id.bytes, status.born);
+    append_number(id.bytes, IFTODT(status.mode), 1);
     return id;
 }
 

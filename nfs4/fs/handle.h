@@ -8,7 +8,7 @@ namespace sluice::nfs4::fs {
 /// Names one file of a file system for good, whatever becomes of its inode number.
 struct FileId {
     static constexpr std::size_t max_bytes = 96;
-    /// The `type` on a file system without kernel handles, where `bytes` is the time of birth.
+    /// The `type` on a file system without kernel handles, where the time of birth has to tell files apart.
     static constexpr std::uint8_t birth_type = 0xff;
 
     std::uint64_t inode = 0;

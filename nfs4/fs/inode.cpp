@@ -25,7 +25,7 @@ Inode::Inode(Services& services, FileSystem& file_system, const FileKey& key, mo
       file_system_(file_system),
       key_(key),
       type_(type),
-      changes_(file_system.is_local()),
+      changes_(file_system.is_on_this_host()),
       durability_(file_system),
       guest_(no_guest) {}
 

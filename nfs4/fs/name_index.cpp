@@ -41,14 +41,14 @@ std::optional<NameIndex::Place> NameIndex::find(Key file) {
     return place;
 }
 
-void NameIndex::prune(std::uint64_t export_id, const std::function<bool(std::uint64_t)>& exists) {
-    constexpr std::size_t max_at_once = 65'536;
-    std::vector<std::uint64_t> gone;
-    (void)database_.run("SELECT inode FROM places WHERE export = ?", {column(export_id)},
-                        [&](const Database::Row& row) {
-                            if (gone.size() < max_at_once && !exists(row.number(0))) gone.push_back(row.number(0));
-                        });
-    for (const std::uint64_t inode : gone) forget({export_id, inode});
+std::vector<std::uint64_t> NameIndex::select(std::uint64_t export_id, std::size_t count,
+                                             const std::function<bool(std::uint64_t)>& wanted) {
+    std::vector<std::uint64_t> inodes;
+    const auto consider = [&](const Database::Row& row) {
+        if (inodes.size() < count && wanted(row.number(0))) inodes.push_back(row.number(0));
+    };
+    (void)database_.run("SELECT inode FROM places WHERE export = ?", {column(export_id)}, consider);
+    return inodes;
 }
 
 void NameIndex::flush() {

@@ -29,8 +29,9 @@ public:
     Result<> remember(Key file, Place place, Blocking blocking = Blocking::allowed);
     void forget(Key file);
     [[nodiscard]] std::optional<Place> find(Key file);
-    /// Forgets the export's files whose inode numbers fail `exists`.
-    void prune(std::uint64_t export_id, const std::function<bool(std::uint64_t)>& exists);
+    /// Up to `count` of the export's inode numbers that `wanted` picks. It must not call the index.
+    [[nodiscard]] std::vector<std::uint64_t> select(std::uint64_t export_id, std::size_t count,
+                                                    const std::function<bool(std::uint64_t)>& wanted);
     void flush();
 
 private:

@@ -39,8 +39,9 @@ Result<unsigned> DiskNode::rights_of(const Caller& caller, Descriptor& fd, unsig
     const Credentials& user = caller.credentials;
     Stat shown = status;
     inode_->show_guest(shown);
-    TRY_LET(mode_decides,
-            user.uid == 0 || user.uid == shown.uid ? true : lacks_acl(fd, status, before, caller.blocking));
+    // The kernel ignores an ACL whose mask is empty.
+    const bool ignores_acl = user.uid == 0 || user.uid == shown.uid || (status.mode & S_IRWXG) == 0;
+    TRY_LET(mode_decides, ignores_acl ? true : lacks_acl(fd, status, before, caller.blocking));
     if (identity().privileged()) {
         return mode_decides ? rights_by_mode(user, shown) & wanted : ask_kernel(caller, fd.get(), wanted);
     }

@@ -67,9 +67,9 @@ private:
 
         node_->inode_->show_guest(status);
         const Changes rest = remaining_changes(status);
-        amended_ = amended_ || !rest.empty() || file_.prepare;
         if (!rest.empty()) TRY(node_->apply(caller_, *fd, rest));
         if (file_.prepare) TRY(file_.prepare(node_));
+        amended_ = amended_ || node_->inode_->changes().quiet_at() != 0;
         // Tells the counter that no local process stamped the file.
         const Inode::Edit birth(*node_->inode_);
         return {};

@@ -68,7 +68,7 @@ Result<std::optional<Node::LockRange>> DiskNode::test_lock(LockRange range) {
 }
 
 std::unique_ptr<Lease> DiskNode::lease(bool exclusive, std::function<void()> on_break) {
-    if (!export_.file_system().can_lease()) return nullptr;
+    if (!export_.file_system().is_on_this_host()) return nullptr;
     const Result<OpenFileRef> file = open(false, Blocking::allowed);
     return file ? inode_->shared_file()->lease(exclusive, std::move(on_break)) : nullptr;
 }

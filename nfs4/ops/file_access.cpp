@@ -12,7 +12,7 @@ NfsResult<fs::OpenFileRef> open_without_state(Compound& compound, fs::Node& node
     if (compound.server.state.recovery.in_grace()) return fail(Status::grace);
     TRY(check_mode(compound, node, access, true));
     // Opened first: while it is open for writing, nobody gets a delegation.
-    TRY_LET(descriptor, node.open(access == share::write, compound.blocking));
+    TRY_LET(descriptor, node.borrow(access == share::write, compound.blocking));
     TRY(state::clear_way_for_stateless_io(compound.server.state.files, node.key(), access, compound.origin));
     return std::move(descriptor);
 }
