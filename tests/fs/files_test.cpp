@@ -5,28 +5,7 @@
 #include "nfs4/fs/group_commit.h"
 #include "nfs4/fs/node_cache.h"
 #include "tests/fs/served.h"
-
-namespace {
-thread_local std::size_t allocations = 0;
-}  // namespace
-
-void* operator new(std::size_t size) {
-    ++allocations;
-    if (void* memory = std::malloc(size)) return memory;
-    throw std::bad_alloc();
-}
-
-void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
-    return std::malloc(size);
-}
-
-void operator delete(void* memory) noexcept {
-    std::free(memory);
-}
-
-void operator delete(void* memory, std::size_t /*size*/) noexcept {
-    std::free(memory);
-}
+#include "tests/support/allocations.h"
 
 namespace sluice::test {
 namespace {
@@ -294,9 +273,9 @@ TEST_CASE("warm calls finish without blocking or allocating, and cold ones say t
     };
     CHECK(must(serve(caller)));
     for (const Caller& as : {on_reactor(caller), caller}) {
-        const std::size_t before = allocations;
+        const std::size_t before = allocations();
         const Result<bool> right = serve(as);
-        const std::size_t made = allocations - before;
+        const std::size_t made = allocations() - before;
         CHECK(must(right));
         CHECK(made == 0);
     }

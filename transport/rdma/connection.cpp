@@ -81,7 +81,9 @@ void Connection::on_received(std::size_t size) {
     if (is_answer || size < min_header_bytes || header.procedure == Procedure::error) {
         return receives_->give_back(received);
     }
-    if (++credits_in_use_ > promised_) return drop_because("the peer sent more calls than it has credits");
+    credits_in_use_.add();
+    peak_in_use_.set(std::max(peak_in_use_.value(), credits_in_use_.value()));
+    if (credits_in_use_.value() > promised_) return drop_because("the peer sent more calls than it has credits");
 
     const bool must_queue = needs_bulk_memory(header, agreed_) && !(waiting_.empty() && lane_->starved_.empty());
     if (!must_queue && admit(received, header, payload) == Admission::started) return;
@@ -251,7 +253,7 @@ void Connection::add_reply(Exchange& exchange) {
     const bool has_writes = sends_.last() != before;
 
     receives_->give_back(exchange.received);
-    --credits_in_use_;
+    credits_in_use_.set(credits_in_use_.value() - 1);
     header.credits = grant(header.credits);
     const bool copied = sends_.send(reply.frame(header), header.procedure == Procedure::error ? std::nullopt : key);
     if (copied && !has_writes) return copied_.push_back(exchange);
@@ -361,6 +363,8 @@ void Connection::recycle_all(TaskList& exchanges) {
 }
 
 void Connection::describe(rpc::Ledger& ledger) const {
+    ledger.calls.in_use = credits_in_use_.value();
+    ledger.calls.peak = peak_in_use_.value();
     rpc::Ledger::QueuePair& report = ledger.queue_pair.emplace(description_);
     report.inline_call_bytes = agreed_.receive_bytes;
     report.inline_reply_bytes = agreed_.send_bytes;

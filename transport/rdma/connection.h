@@ -80,7 +80,9 @@ private:
     std::uint32_t granted_ = 1;
     /// The largest grant so far. The peer may not have seen a lower one yet.
     std::uint32_t promised_ = 0;
-    std::uint32_t credits_in_use_ = 0;
+    /// From the arrival of a call to the posting of its reply.
+    Counter credits_in_use_;
+    Counter peak_in_use_;
     std::size_t bulk_bytes_ = 0;
     Counter receives_posted_;
 

@@ -18,6 +18,8 @@ std::string_view explain(Failure failure) {
                    "Read or an invalidation";
         case Failure::remote_operation: return "remote operation error: the peer's device could not use its own memory";
         case Failure::local_length: return "local length error: the peer sent more than the agreed inline size";
+        case Failure::local_operation:
+            return "local operation error: soft-RoCE says this when the peer sent more than the agreed inline size";
         case Failure::local_protection: return "local protection error: the device refused one of our own buffers";
         case Failure::flushed:
             return "work request flushed: the queue pair failed with no request of ours at fault; the peer sent an "

@@ -46,6 +46,7 @@ enum class Failure {
     remote_invalid_request,
     remote_operation,
     local_length,
+    local_operation,
     local_protection,
     other,
 };

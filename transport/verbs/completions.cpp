@@ -18,6 +18,7 @@ rdma::Failure failure_of(ibv_wc_status status) {
         case IBV_WC_REM_INV_REQ_ERR: return rdma::Failure::remote_invalid_request;
         case IBV_WC_REM_OP_ERR: return rdma::Failure::remote_operation;
         case IBV_WC_LOC_LEN_ERR: return rdma::Failure::local_length;
+        case IBV_WC_LOC_QP_OP_ERR: return rdma::Failure::local_operation;
         case IBV_WC_LOC_PROT_ERR: return rdma::Failure::local_protection;
         default: return rdma::Failure::other;
     }

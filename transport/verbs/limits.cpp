@@ -29,21 +29,17 @@ std::optional<std::string> memlock_obstacle() {
                        min_locked_bytes / mebibyte, limit.rlim_cur / kibibyte, memlock_remedy);
 }
 
-std::optional<std::string> depth_obstacle(ibv_device& device, const config::Rdma& settings) {
-    const Context context(ibv_open_device(&device));
-    ibv_device_attr limits{};
-    if (!context || ibv_query_device(context.get(), &limits) != 0) return std::nullopt;
-    const std::int64_t completions = std::min<std::int64_t>(limits.max_cqe, Completions::max_entries);
-    const std::int64_t receives = std::min<std::int64_t>(limits.max_qp_wr, completions - rdma::SendQueue::depth);
+}  // namespace
+
+std::optional<std::string> find_obstacle(const config::Rdma& settings, const DeviceLimits& device) {
+    const std::int64_t completions = std::min<std::int64_t>(device.completion_entries, Completions::max_entries);
+    const std::int64_t receives = std::min<std::int64_t>(device.queue_entries, completions - rdma::SendQueue::depth);
     if (std::int64_t{settings.credits} + settings.callback_credits <= receives) return std::nullopt;
     return fmt::format(
         "rdma.credits = {} and rdma.callback_credits = {} need a Receive each, and a connection on {} can have {}; "
-        "lower rdma.credits to {} or less",
-        settings.credits, settings.callback_credits, ibv_get_device_name(&device), receives,
-        receives - settings.callback_credits);
+        "lower them until their sum fits",
+        settings.credits, settings.callback_credits, device.name, receives);
 }
-
-}  // namespace
 
 bool has_device() {
     int count = 0;
@@ -56,7 +52,11 @@ std::optional<std::string> find_obstacle(const config::Rdma& settings) {
     const DeviceList devices(ibv_get_device_list(&count));
     if (!devices || count == 0) return std::nullopt;
     for (ibv_device* device : std::span(devices.get(), count)) {
-        if (auto obstacle = depth_obstacle(*device, settings)) return obstacle;
+        const Context context(ibv_open_device(device));
+        ibv_device_attr limits{};
+        if (!context || ibv_query_device(context.get(), &limits) != 0) continue;
+        auto obstacle = find_obstacle(settings, {ibv_get_device_name(device), limits.max_qp_wr, limits.max_cqe});
+        if (obstacle) return obstacle;
     }
     return memlock_obstacle();
 }

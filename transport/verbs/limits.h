@@ -12,7 +12,16 @@ inline constexpr std::string_view memlock_remedy =
 inline constexpr std::string_view device_remedy =
     "load the adapter's driver and rdma_ucm, or add soft-RoCE with `rdma link add rxe0 type rxe netdev INTERFACE`";
 
+struct DeviceLimits {
+    std::string name;
+    int queue_entries = 0;
+    int completion_entries = 0;
+};
+
 [[nodiscard]] bool has_device();
+
+/// Why the device cannot back the credits of `settings` with Receives, with the remedy.
+[[nodiscard]] std::optional<std::string> find_obstacle(const config::Rdma& settings, const DeviceLimits& device);
 
 /// Why this host's devices or this process's memlock limit cannot serve `settings`, with the remedy. Nothing if they
 /// can, or if there is no device to ask.

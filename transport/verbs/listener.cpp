@@ -24,13 +24,17 @@ constexpr unsigned lane_shift = 32;
 
 std::string explain_listen_error(const Address& address, std::errc error) {
     std::string why = std::make_error_code(error).message();
+    // The kernel also says this when a wildcard is one of two addresses that want the port.
+    const bool is_unavailable = error == std::errc::address_not_available;
     if (!has_device()) {
         why = fmt::format("this host has no RDMA device; {}", device_remedy);
-    } else if (error == std::errc::address_in_use) {
+    } else if (error == std::errc::address_in_use || (is_unavailable && address.is_wildcard())) {
         why =
             "the port is in use, perhaps by the kernel's NFS server (see `rdma resource show cm_id`); stop that "
             "server or change rdma.listen";
-    } else if (error == std::errc::no_such_device || error == std::errc::address_not_available) {
+    } else if (is_unavailable) {
+        why = "this host lacks the address, or the port is in use (see `rdma resource show cm_id`); change rdma.listen";
+    } else if (error == std::errc::no_such_device) {
         why =
             "no RDMA device has this address, or rdma_ucm is not loaded; compare `rdma link` and `ip address` with "
             "rdma.listen";

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cstddef>
+
+namespace sluice::test {
+
+/// How often this thread has called operator new.
+[[nodiscard]] std::size_t allocations();
+
+}  // namespace sluice::test
