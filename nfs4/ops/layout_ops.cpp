@@ -86,7 +86,7 @@ NfsResult<std::optional<std::uint64_t>> handle(Compound& compound, const LayoutC
     if (request.last_byte_written >= compound.current.node->exported().traits().max_file_bytes)
         return fail(Status::fbig);
     if (request.reclaim) {
-        TRY(compound.server.state.recovery.allows_reclaim(compound.client()));
+        TRY(compound.server.state.recovery.admit_reclaim(compound.client()));
         TRY(check_mode(compound, *compound.current.node, share::write, true));
     } else {
         TRY_LET(layout, compound.state_of<state::Layout>(request.stateid));

@@ -37,8 +37,8 @@ NfsResult<Stateid> handle(Compound& compound, const Lock& request) {
     TRY_LET(basis, compound.state_of(request.stateid, compound.current));
     if (basis->kind != (request.new_owner ? state::State::Kind::open : state::State::Kind::lock))
         return fail(Status::bad_stateid);
-    const state::Recovery& recovery = compound.server.state.recovery;
-    TRY(request.reclaim ? recovery.allows_reclaim(compound.client()) : recovery.allows_new_state(compound.client()));
+    state::Recovery& recovery = compound.server.state.recovery;
+    TRY(request.reclaim ? recovery.admit_reclaim(compound.client()) : recovery.allows_new_state(compound.client()));
 
     state::LockConflict conflict;
     const bool waits = request.type >= LockType::read_waiting;

@@ -16,8 +16,8 @@ NfsResult<> check_request(const Compound& compound, const Open& request) {
     if (claim == Claim::previously_delegated_name || claim == Claim::previously_delegated_handle)
         return fail(Status::notsupp);
     if (request.create && claim != Claim::name) return fail(Status::inval);
-    const state::Recovery& recovery = compound.server.state.recovery;
-    if (claim == Claim::previous) return recovery.allows_reclaim(compound.client());
+    state::Recovery& recovery = compound.server.state.recovery;
+    if (claim == Claim::previous) return recovery.admit_reclaim(compound.client());
     return request.claim.by_delegation() ? NfsResult<>() : recovery.allows_new_state(compound.client());
 }
 

@@ -3,12 +3,18 @@
 #include "base/log.h"
 
 namespace sluice::nfs4::state {
+namespace {
+
+/// The longest pause between the calls of a client that is still reclaiming.
+constexpr std::chrono::seconds reclaim_pause{2};
+
+}  // namespace
 
 Recovery::Recovery(StableStore& store, const Clock& clock, std::chrono::seconds lease)
     : store_(store),
       clock_(clock),
       lease_(lease),
-      grace_ends_(clock.now() + std::max(lease, store.previous_lease())),
+      grace_due_(clock.now() + std::max(lease, store.previous_lease())),
       in_grace_(!store.reclaimers().empty()),
       awaited_(store.reclaimers().begin(), store.reclaimers().end()) {
     // Until grace ends, some clients may still go by the old lease and others by the new.
@@ -22,9 +28,10 @@ NfsResult<> Recovery::allows_new_state(const Client& client) const {
     return {};
 }
 
-NfsResult<> Recovery::allows_reclaim(const Client& client) const {
+NfsResult<> Recovery::admit_reclaim(const Client& client) {
     const std::lock_guard lock(mutex_);
     if (client.reclaim_complete || !awaited_.contains(client.profile.owner)) return fail(Status::no_grace);
+    last_reclaim_ = clock_.now();
     return {};
 }
 
@@ -93,7 +100,8 @@ void Recovery::tick() {
 }
 
 void Recovery::end_grace_if_due() {
-    if (!in_grace_ || (!awaited_.empty() && clock_.now() < grace_ends_)) return;
+    const Instant ends = std::clamp(last_reclaim_ + reclaim_pause, grace_due_, grace_due_ + lease_);
+    if (!in_grace_ || (!awaited_.empty() && clock_.now() < ends)) return;
     if (!store_.forget({awaited_.begin(), awaited_.end()}) || !store_.set_lease(lease_)) return;
     log::info("the grace period is over; {} client(s) did not come back", awaited_.size());
     awaited_.clear();

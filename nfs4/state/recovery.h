@@ -19,7 +19,8 @@ public:
     [[nodiscard]] bool in_grace() const { return in_grace_; }
     /// Whether the client may get state that it did not have before. Never blocks.
     [[nodiscard]] NfsResult<> allows_new_state(const Client& client) const;
-    [[nodiscard]] NfsResult<> allows_reclaim(const Client& client) const;
+    /// A reclaim that is let in keeps the grace period going for a moment, up to one more lease in all.
+    [[nodiscard]] NfsResult<> admit_reclaim(const Client& client);
 
     /// Call it during the client's own call, before granting state.
     NfsResult<> record(Client& client);
@@ -39,12 +40,13 @@ private:
     StableStore& store_;
     const Clock& clock_;
     const std::chrono::seconds lease_;
-    const Instant grace_ends_;
+    const Instant grace_due_;
     std::atomic<bool> in_grace_;
 
     /// Orders changes to the store, so it is held over them. No call on a reactor takes it.
-    mutable std::mutex mutex_;
+    std::mutex mutex_;
     std::set<std::string> awaited_;
+    Instant last_reclaim_;
 };
 
 }  // namespace sluice::nfs4::state

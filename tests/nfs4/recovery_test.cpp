@@ -128,6 +128,17 @@ TEST_CASE_METHOD(Holding, "a second restart during grace costs no client its sta
     CHECK(status_of(reclaim()) == Status::ok);
 }
 
+TEST_CASE_METHOD(Holding, "a client that is still reclaiming is not cut off, until a second lease has passed") {
+    server.crash_and_restart();
+    server.pass(lease - 1s);
+    come_back();
+    for (auto waited = lease - 1s; waited < 2 * lease; waited += 1s) {
+        REQUIRE(status_of(reclaim()) == Status::ok);
+        server.pass(1s);
+    }
+    CHECK_FALSE(server.in_grace());
+}
+
 // RFC 8881 8.4.3
 TEST_CASE_METHOD(Holding, "a client cannot reclaim what another may have held meanwhile") {
     SECTION("its lease ran out") {
