@@ -95,7 +95,7 @@ run_fs_mark() {
 
 run_dbench() {
     remount "$1"
-    dbench --directory /mnt --timelimit "$(jq -n "$seconds | ceil")" 2 | awk '$1 == "Throughput" { print $2 }' |
+    dbench --directory /mnt --warmup 1 --timelimit "$(jq -n "$seconds | ceil + 1")" 2 | awk '$1 == "Throughput" { print $2 }' |
         jq '{value: ., unit: "MB/s"}'
 }
 

@@ -66,7 +66,7 @@ connection_scaling() {
     local count rates=()
     for count in 1 10 100 1000; do
         rates+=("$(run Sluice data getattr --connections $count | jq .operations_per_second)")
-        figure "GETATTR, $count connections at depth 32" "${rates[-1]}" op/s
+        figure "GETATTR at depth 32, connections: $count" "${rates[-1]}" op/s
     done
     figure "The least of these, as a share of the most" "$(jq -s '100 * min / max' <<<"${rates[*]}")" % at_least 80
 }

@@ -16,21 +16,21 @@ is_wanted() {
 # record ROW TARGET SERVER: standard input is {"value": ..., "unit": ...}, where more is better.
 record() {
     jq -ec --arg table "$title" --arg row "$1" --argjson target "$2" --arg server "$3" \
-        '{$table, $row, $target, $server} + .' >>"$out/samples.json"
+        'if .value > 0 then {$table, $row, $target, $server} + . else error("\($server) did nothing") end' >>"$out/samples.json"
 }
 
 # compare ROW TARGET COMMAND [ARG...]: in each round runs "COMMAND SERVER ARG..." for both servers, which take turns
 # to go first. TARGET is the least ratio of Sluice to its peer, or null.
 compare() {
-    local round server
+    local round server started=$SECONDS
     is_wanted "$1" || return 0
-    echo "$1"
     for ((round = 0; round < rounds; round++)); do
         for server in $(turns $round); do
             sync
             "$3" "$server" "${@:4}" | record "$1" "$2" "$server"
         done
     done
+    echo "$1 ($((SECONDS - started)) s)"
 }
 
 turns() {
