@@ -35,6 +35,10 @@ Verdict check_listeners(const Settings& settings) {
     if (!tcp && settings.store) {
         return refuse("tcp.listen", "is off, but the metadata server controls a [store] over TCP; give an address");
     }
+    // Debian builds the web server under prometheus-cpp without IPv6.
+    if (metrics && metrics->is_ipv6() && !metrics->is_wildcard()) {
+        return refuse("metrics.listen", "is an IPv6 address; allowed: an IPv4 address, or * for all of those");
+    }
     if (tcp && metrics && tcp->port() != 0 && tcp->port() == metrics->port() &&
         (tcp->same_host(*metrics) || tcp->is_wildcard() || metrics->is_wildcard())) {
         return refuse("metrics.listen", "port {} is taken by tcp.listen; choose another", tcp->port());

@@ -79,7 +79,7 @@ std::string show_number(std::uint32_t value) {
 }
 
 std::string describe_address(const char* kind, std::uint16_t port) {
-    return fmt::format("{0} such as 192.0.2.1:{1} or [2001:db8::1]:{1}", kind, port);
+    return fmt::format("{} such as 192.0.2.1:{}", kind, port);
 }
 
 auto remote_parser(std::uint16_t default_port) {

@@ -151,10 +151,10 @@ private:
 
 Exporter::Exporter(const Address& address, const Instance& instance)
     : collector_(std::make_shared<Collector>(instance)) {
-    const bool both_families = address.is_ipv6() && address.is_wildcard();
+    // A bare port is every IPv4 address.
+    const std::string where = address.is_wildcard() ? std::to_string(address.port()) : address.to_string();
     try {
-        exposer_ = std::make_unique<prometheus::Exposer>(both_families ? fmt::format("+{}", address.port())
-                                                                       : address.to_string());
+        exposer_ = std::make_unique<prometheus::Exposer>(where);
     } catch (const std::exception&) {
         throw std::runtime_error(
             fmt::format("metrics.listen: cannot listen on {}. Give an address of this host and a "

@@ -168,6 +168,7 @@ TEST_CASE_METHOD(Site, "a wrong file is refused with its line, the key and what 
         {"[data_server.a]\ntcp = 192.0.2.2:7\nrdma = 192.0.2.2:7", ":3: data_server.a.rdma: has the same port"},
         {"[tcp]\nlisten = off\n[store]\npath = store", ":2: tcp.listen: is off, but the metadata server"},
         {"[tcp]\nlisten = off\n[rdma]\nlisten = no", ":2: tcp.listen: is off and so is rdma.listen"},
+        {"[metrics]\nlisten = [::1]:9587", ":2: metrics.listen: is an IPv6 address"},
         {"[metrics]\nlisten = 127.0.0.1:2049", ":2: metrics.listen: port 2049 is taken by tcp.listen"},
         {std::string("\xFF\xFE[\0", 4), ": holds NUL bytes"},
     }));
