@@ -56,8 +56,8 @@ NfsResult<CopyResult> handle(Compound& compound, const Copy& request) {
 
 NfsResult<> handle(Compound& compound, const Clone& request) {
     TRY_LET(plan, plan_of(compound, request));
-    TRY(plan.target->clone_from(plan.caller, *plan.source, plan.source_offset, plan.target_offset, request.length));
-    return to_nfs(plan.target_node->commit());
+    return to_nfs(
+        plan.target->clone_from(plan.caller, *plan.source, plan.source_offset, plan.target_offset, request.length));
 }
 
 NfsResult<OffloadStatusResult> handle(Compound& compound, const OffloadStatus& request) {

@@ -54,9 +54,7 @@ NfsResult<> set_size(Compound& compound, const OpenSubject& subject) {
     TRY_HOLD(compound.guard(*subject.node, state::ChangeGuard::Change::size_or_rights));
     TRY_LET(descriptor, subject.node->open(true, compound.blocking));
     TRY_LET(file, FileAccess::granted(compound, subject.node, descriptor));
-    const fs::Caller caller = compound.caller_for(*subject.node);
-    TRY(file.resize(caller, *subject.size));
-    return to_nfs(subject.node->commit());
+    return file.resize(compound.caller_for(*subject.node), *subject.size);
 }
 
 /// Unasked, a reader gets a read delegation and one who reads and writes gets a write delegation. One who only writes

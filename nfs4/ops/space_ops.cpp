@@ -11,9 +11,7 @@ NfsResult<> change_space(Compound& compound, const auto& request, auto change) {
     TRY_LET(file, FileAccess::of(compound, compound.current, request.stateid, share::write));
     TRY_LET(descriptor, file.local());
     if (request.offset > INT64_MAX || request.length > INT64_MAX - request.offset) return fail(Status::fbig);
-    TRY(std::invoke(change, *descriptor, compound.caller_for(*node), request.offset, request.length));
-    // The reply has no verifier by which a client could notice a loss.
-    return to_nfs(node->commit());
+    return to_nfs(std::invoke(change, *descriptor, compound.caller_for(*node), request.offset, request.length));
 }
 
 }  // namespace
