@@ -2,6 +2,7 @@
 #include "tests/rdma/rig.h"
 #include "tests/support/allocations.h"
 #include "transport/verbs/limits.h"
+#include "transport/verbs/origin.h"
 
 namespace sluice::test {
 namespace {
@@ -463,11 +464,14 @@ TEST_CASE("10,000 connections come and go and leave nothing behind") {
     CHECK(last.expired());
 }
 
-TEST_CASE("a peer that stops acknowledging is dropped, and a quiet one is kept") {
+TEST_CASE("a peer that stops acknowledging or never calls is dropped, and a quiet one is kept") {
     Rig rig;
     Client quiet(rig);
     Client vanished(rig);
     Client stalling(rig);
+    Client mute(rig);
+    quiet.call();
+    vanished.call();
     vanished.end().set_deaf(true);
     stalling.end().set_deaf(true);
     stalling.send(large_read);
@@ -477,7 +481,43 @@ TEST_CASE("a peer that stops acknowledging is dropped, and a quiet one is kept")
     CHECK(vanished.served().is_open());
     rig.pass(130s);
     CHECK(!vanished.served().is_open());
+    CHECK(!mute.served().is_open());
     CHECK(quiet.call().procedure == Procedure::message);
+}
+
+TEST_CASE("peers that sit on the memory which others need are dropped within seconds") {
+    Rig rig(1, {}, {.message_bytes = 8 * mebibyte});
+    std::list<Client> stalling;
+    for (int count = 0; count < 2; ++count) {
+        Client& client = stalling.emplace_back(rig);
+        client.end().set_deaf(true);
+        client.send(large_write);
+        client.send(large_read);
+    }
+    rig.listener.settle();
+    Client honest(rig);
+    honest.send(large_read);
+    rig.pass(5s);
+    CHECK(honest.peer().inbox.empty());
+    rig.pass(5s);
+    CHECK(honest.peer().inbox.size() == 1);
+    honest.receive();
+}
+
+TEST_CASE("a peer's address counts only as far as its GID bears it out") {
+    using verbs::Origin;
+    const Origin::Gid own{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 192, 0, 2, 1};
+    const Origin::Gid other{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 192, 0, 2, 2};
+    const Origin::Gid link_local{0xfe, 0x80, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 2};
+    const auto from = [&](Origin::Fabric fabric, const char* claimed, const Origin::Gid& gid) {
+        return Origin{fabric, *Address::parse(claimed, 50000), gid, own};
+    };
+    CHECK(!from(Origin::Fabric::roce, "192.0.2.2", other).is_forged());
+    CHECK(!from(Origin::Fabric::roce, "[fe80::2]", link_local).is_forged());
+    CHECK(from(Origin::Fabric::roce, "192.0.2.1", other).is_forged());
+    CHECK(from(Origin::Fabric::roce, "[::1]", link_local).is_forged());
+    CHECK(from(Origin::Fabric::infiniband, "192.0.2.1", own).may_be_this_host());
+    CHECK(!from(Origin::Fabric::infiniband, "192.0.2.1", link_local).may_be_this_host());
 }
 
 TEST_CASE("an RDMA_ERROR answers a callback, and a call with the callback's XID does not") {

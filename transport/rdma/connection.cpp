@@ -13,6 +13,8 @@ constexpr std::size_t large_transfer_bytes = 64 * kibibyte;
 constexpr auto sweeps_until_probe = std::chrono::minutes(2) / Lane::sweep_interval;
 /// The peer chooses the retry settings, and some never give up.
 constexpr auto sweeps_until_stalled = std::chrono::minutes(1) / Lane::sweep_interval;
+/// The same while it holds memory and others wait for some.
+constexpr auto sweeps_until_stalled_under_pressure = 1;
 
 PrivateData our_offer(const QueuePair& queue_pair) {
     return {max_inline_bytes, max_inline_bytes, queue_pair.capabilities().can_invalidate};
@@ -304,12 +306,16 @@ void Connection::catch_up() {
 void Connection::check_liveness() {
     if (!is_open()) return;
     if (sends_.awaits_completion()) {
-        if (++stalled_sweeps_ > sweeps_until_stalled) drop_because("the peer has acknowledged nothing for a minute");
-    } else if (++quiet_sweeps_ > sweeps_until_probe) {
+        const bool is_in_the_way = bulk_bytes_ > 0 && !lane_->starved_.empty();
+        const auto patience = is_in_the_way ? sweeps_until_stalled_under_pressure : sweeps_until_stalled;
+        if (++stalled_sweeps_ > patience) drop_because("the peer has stopped acknowledging our requests");
+    } else if (++quiet_sweeps_ <= sweeps_until_probe) {
+        catch_up();
+    } else if (peak_in_use_.value() == 0) {
+        drop();  // it has never made a call
+    } else {
         sends_.probe();
         flush_soon();
-    } else {
-        catch_up();
     }
 }
 

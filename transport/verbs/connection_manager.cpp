@@ -28,6 +28,19 @@ std::optional<CmEvent> ConnectionManager::next_event() {
     return copy;
 }
 
+Result<Origin> origin_of(rdma_cm_id& request) {
+    Origin origin{Origin::Fabric::iwarp, Address(rdma_get_peer_addr(&request))};
+    if (request.verbs->device->transport_type == IBV_TRANSPORT_IWARP) return origin;
+    if (request.route.num_paths == 0) return fail(std::errc::host_unreachable);
+    ibv_port_attr port{};
+    TRY(check_verb(ibv_query_port(request.verbs, request.port_num, &port)));
+    origin.fabric = port.link_layer == IBV_LINK_LAYER_ETHERNET ? Origin::Fabric::roce : Origin::Fabric::infiniband;
+    // The path's GIDs, because on RoCE those in `route.addr` are computed from the claimed address.
+    origin.peer_gid = std::to_array(request.route.path_rec->dgid.raw);
+    origin.own_gid = std::to_array(request.route.path_rec->sgid.raw);
+    return origin;
+}
+
 void tag(rdma_cm_id& id, std::uint64_t value) {
     id.context = reinterpret_cast<void*>(value);
 }

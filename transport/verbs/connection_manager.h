@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "base/address.h"
 #include "transport/verbs/handles.h"
+#include "transport/verbs/origin.h"
 
 namespace sluice::verbs {
 
@@ -37,6 +37,7 @@ private:
     EventChannel channel_;
 };
 
+[[nodiscard]] Result<Origin> origin_of(rdma_cm_id& request);
 void tag(rdma_cm_id& id, std::uint64_t value);
 [[nodiscard]] Result<> bind(rdma_cm_id& id, const Address& address);
 

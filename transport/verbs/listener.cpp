@@ -124,10 +124,10 @@ private:
         TRY(bound);
         // An address that belongs to no device, such as a loopback address, binds and is never reached.
         if (!wanted_address_.is_wildcard() && id->verbs == nullptr) return fail(std::errc::no_such_device);
+        if (id->verbs != nullptr) TRY(serve_device(*id));
         TRY(check_call(rdma_listen(id.get(), backlog)));
         listener_ = std::move(id);
         reactor_.watch(manager_->fd(), EPOLLIN, *this);
-        if (listener_->verbs != nullptr) TRY(serve_device(*listener_));
         return {};
     }
 
@@ -167,7 +167,7 @@ private:
             return log::warning("cannot use the RDMA device {}: {}", ibv_get_device_name(event.device->device),
                                 std::make_error_code(served.error()).message());
         }
-        auto seat = server_.admit(Address(rdma_get_peer_addr(id.get())), Address(rdma_get_local_addr(id.get())), true);
+        std::shared_ptr<rpc::Seat> seat = admit(*id);
         if (!seat) return;
         const std::size_t lane = seat->lane;
         const std::uint32_t serial = ++last_serial_;
@@ -175,6 +175,18 @@ private:
         const auto request = std::make_shared<Shard::Request>(std::move(seat), std::move(id),
                                                               Completions::Serial{serial}, std::move(event));
         tell(**served, lane, [request](Shard& shard) { shard.accept(std::move(*request)); });
+    }
+
+    std::shared_ptr<rpc::Seat> admit(rdma_cm_id& request) {
+        const Result<Origin> origin = origin_of(request);
+        if (!origin || origin->is_forged()) {
+            log::warning("refused an RDMA connection that claims to come from {}, which its path does not bear out",
+                         Address(rdma_get_peer_addr(&request)).to_string());
+            return nullptr;
+        }
+        auto seat = server_.admit(origin->claimed, Address(rdma_get_local_addr(&request)), true);
+        if (seat && !origin->may_be_this_host()) seat->peer.on_this_host = false;
+        return seat;
     }
 
     /// The device that `id` is bound to, set up at its first use.
