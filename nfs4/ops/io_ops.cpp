@@ -19,8 +19,10 @@ NfsResult<fs::OpenFile::Read> read_into_reply(Compound& compound, const auto& re
     return read;
 }
 
-bool is_all_zeros(Bytes data) {
-    return !data.empty() && data[0] == std::byte{0} && same_bytes(data.first(data.size() - 1), data.subspan(1));
+/// A hole's length takes eight bytes. For fewer zeros than that, a client has sized its buffer for the data alone.
+bool is_worth_a_hole(Bytes data) {
+    return data.size() >= sizeof(std::uint64_t) && data[0] == std::byte{0} &&
+           same_bytes(data.first(data.size() - 1), data.subspan(1));
 }
 
 }  // namespace
@@ -44,7 +46,7 @@ Streamed handle(Compound& compound, const ReadPlus& request) {
     reply(false, 1U, Content::data, request.offset);
     Bytes data;
     TRY_LET(read, read_into_reply(compound, request, data));
-    if (data.empty() || is_all_zeros(data)) {
+    if (data.empty() || is_worth_a_hole(data)) {
         reply.rewind(start);
         reply(read.eof, data.empty() ? 0U : 1U);
         if (!data.empty())

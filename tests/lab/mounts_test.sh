@@ -108,10 +108,15 @@ io_without_a_layout_is_striped_too() {
     expect "the other client's pNFS reads" "$(pnfs_reads $second)" -gt 0
 }
 
+run_script_is_ready() {
+    kill -0 "$1" || fail "scripts/run ended: $(<"$LAB_OUT/run.log")"
+    grep -q "^Watch it" "$LAB_OUT/run.log"
+}
+
 # run_script_serves UID TRANSPORT: does what scripts/run prints. The programs are built already, so cmake does nothing.
 run_script_serves() {
     local home=$LAB_DISK/home-$1-$2 mount_line server
-    install -d -o "$1" "$home" "$home"/checkout/{scripts,build/bin} "$home/bin"
+    install -d -o "$1" "$home"/{,bin,checkout/{,scripts,build/bin}}
     cp -r "$LAB_PROJECT"/scripts/{run,build,lib} "$home/checkout/scripts"
     cp "$LAB_BIN"/{sluiced,sluicectl} "$home/checkout/build/bin"
     ln -s /bin/true "$home/bin/cmake"
@@ -120,7 +125,7 @@ run_script_serves() {
     server=$!
     # shellcheck disable=SC2064
     trap "umount -q /mnt; kill $server" EXIT
-    wait_until 60 grep -q "^Watch it" "$LAB_OUT/run.log"
+    wait_until 60 run_script_is_ready $server
     read -ra mount_line < <(sed -n 's/^ *sudo mount/mount/p' "$LAB_OUT/run.log")
     "${mount_line[@]}"
     expect "the transport" "$(mount_transport /mnt)" = "$2"

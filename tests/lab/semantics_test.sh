@@ -82,26 +82,30 @@ clones_share_blocks() {
     filefrag -v "$export_dir/clone" | grep -q shared
 }
 
+# mount_twice TRANSPORT
 mount_twice() {
-    mount_nfs $first rdma
-    mount_nfs $second rdma vers=4.1
+    mount_nfs $first "$1"
+    mount_nfs $second "$1" vers=4.1
 }
 
 plain_round() {
     serve none
-    mount_twice
+    mount_twice rdma
     check "plain: random calls by four users act as on ext4" behaves_like_ext4 "${LAB_STEPS:-3000}"
     check "plain: write, mmap, truncate, punch and copy match a model" matches_the_model "${LAB_STEPS:-1500}"
     check "an NFSv4 ACL becomes a POSIX ACL and is enforced" acls_map_to_posix_acls
     check "an NFSv4 ACL is inherited" acls_are_inherited
     check "a POSIX ACL shows as an NFSv4 ACL" local_acls_show
     check "extended attributes are set, listed, read and removed" extended_attributes_work 2000
+    unmount_all
+    mount_twice tcp
+    check "plain over TCP, where reads are READ_PLUS: the same model" matches_the_model "${LAB_STEPS:-1500}"
     tear_down
 }
 
 striped_round() {
     serve striped 3 --export.data.stripe_unit=64K
-    mount_twice
+    mount_twice rdma
     check "striped: random calls by four users act as on ext4" behaves_like_ext4 "${LAB_STEPS:-1500}"
     check "striped: write, mmap, truncate, punch and copy match a model" \
         matches_the_model "${LAB_STEPS:-1500}" --optional-fallocate
@@ -140,7 +144,7 @@ try_back_end() {
         mount -o loop "$image" "$export_dir"
     fi
     serve none
-    mount_twice
+    mount_twice rdma
     check "an export on $1 works" smoke_test "$1"
     tear_down
 }

@@ -151,6 +151,7 @@ TEST_CASE("holes are made, found and read") {
     CHECK(client.status(file, Seek{stateid, 4 * block, Content::data}) == Status::nxio);
 
     CHECK(must(client.call(file, ReadPlus{stateid, block, block})).segments.at(0).hole_bytes == block);
+    CHECK(must(client.call(file, ReadPlus{stateid, block, 1})).segments.at(0).data.size() == 1);
     const ReadPlusResult tail = must(client.call(file, ReadPlus{stateid, 3 * block - 3, block}));
     CHECK((tail.eof && text_of(tail.segments.at(0).data) == "ddd"));
 
