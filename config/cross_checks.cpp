@@ -35,6 +35,9 @@ Verdict check_listeners(const Settings& settings) {
     if (!tcp && settings.store) {
         return refuse("tcp.listen", "is off, but the metadata server controls a [store] over TCP; give an address");
     }
+    if (!tcp && !settings.data_servers.empty()) {
+        return refuse("tcp.listen", "is off, but data servers call their metadata server over TCP; give an address");
+    }
     // Debian builds the web server under prometheus-cpp without IPv6.
     if (metrics && metrics->is_ipv6() && !metrics->is_wildcard()) {
         return refuse("metrics.listen", "is an IPv6 address; allowed: an IPv4 address, or * for all of those");

@@ -40,18 +40,23 @@ struct Instance::Parts {
           settings(initial),
           stable(initial.server.state_dir),
           exports(initial.exports, initial.server.state_dir, stable.identity().secret, clock),
+          roles(initial, exports, clock),
           threads(initial.server, steady_clock),
           nfs({.clock = clock,
                .lease = initial.server.lease,
                .stable = stable,
                .exports = exports,
-               .workers = threads.workers()}),
+               .workers = threads.workers(),
+               .cluster = roles.cluster(),
+               .store = roles.store()}),
           rpc(std::in_place, threads.reactors(), threads.workers()) {
         rpc->add_program(nfs4::rpc_program, nfs4::rpc_version, nfs);
+        rpc->add_program(pnfs::control_program, pnfs::control_version, roles.control_service());
     }
 
     // Also undoes a start() that failed half-way.
     ~Parts() {
+        roles.stop();
         ticker = {};
         nfs.stop();
         threads.stop_reactors();
@@ -66,15 +71,18 @@ struct Instance::Parts {
         if (settings.tcp.listen) tcp = listen_on_tcp(*rpc, *settings.tcp.listen);
         if (settings.rdma.listen) rdma.emplace(*rpc, settings.rdma);
         threads.start_reactors();
+        roles.start([this](nfs4::fs::FileKey file) { nfs.recall_layouts(file); },
+                    tcp ? std::optional(tcp->address()) : std::nullopt);
     }
 
     // Each step changes all or nothing, so a failure undoes just the steps before it.
     void change(const config::Settings& running, const config::Settings& wanted) {
-        const std::array<std::function<void(const config::Settings&)>, 2> steps{
+        const std::array<std::function<void(const config::Settings&)>, 3> steps{
             [this](const auto& next) {
                 if (rdma) rdma->reconfigure(next.rdma);
             },
-            [this](const auto& next) { exports.reload(next.exports); }};
+            [this](const auto& next) { exports.reload(next.exports); },
+            [this](const auto& next) { roles.reload(next); }};
         std::size_t taken = 0;
         try {
             for (; taken < steps.size(); ++taken) steps[taken](wanted);
@@ -94,6 +102,7 @@ struct Instance::Parts {
 
     nfs4::state::StableStore stable;
     nfs4::fs::ExportTable exports;
+    pnfs::Roles roles;
     Threads threads;
     nfs4::ops::Server nfs;
     std::optional<rpc::Server> rpc;
@@ -149,6 +158,10 @@ Duration Instance::uptime() const {
 
 nfs4::ops::Server& Instance::nfs() const {
     return parts_->nfs;
+}
+
+pnfs::Roles& Instance::roles() const {
+    return parts_->roles;
 }
 
 rpc::Server& Instance::rpc() const {

@@ -18,7 +18,7 @@ struct DataServerReport {
     std::optional<Address> rdma;
     /// "up", "down" or "refused".
     std::string state;
-    /// Why it is not up.
+    /// Why it is not up, or why its drain is stuck.
     std::string problem;
     /// Empty, "draining" or "drained".
     std::string drain;
@@ -53,6 +53,12 @@ struct LayoutReport {
     /// The path of the file's object inside each store.
     std::string object;
     std::vector<Share> shares;
+};
+
+struct AdoptionReport {
+    std::uint64_t adopted = 0;
+    /// Left alone, because another file has the same objects.
+    std::uint64_t copies = 0;
 };
 
 }  // namespace sluice::pnfs

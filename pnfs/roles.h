@@ -5,14 +5,15 @@
 
 #include "config/settings.h"
 #include "nfs4/ops/pnfs_hooks.h"
+#include "pnfs/control/protocol.h"
 #include "pnfs/reports.h"
 #include "transport/rpc/service.h"
 
 namespace sluice::pnfs {
 
 /// The private RPC program between the servers of a cluster. It is served on the TCP port.
-inline constexpr std::uint32_t control_program = 0x20534c43;
-inline constexpr std::uint32_t control_version = 1;
+inline constexpr std::uint32_t control_program = control::program;
+inline constexpr std::uint32_t control_version = control::version;
 
 /// What a daemon is in a cluster: a metadata server, a data server, both or neither. Any thread may call it, and
 /// calls block unless they say otherwise. The process must ignore SIGPIPE.
@@ -32,10 +33,10 @@ public:
     [[nodiscard]] nfs4::ops::Cluster* cluster();
     /// Null without a [store].
     [[nodiscard]] nfs4::ops::ObjectStore* store();
-    [[nodiscard]] rpc::Service& control();
+    [[nodiscard]] rpc::Service& control_service();
 
     /// Contacts the data servers and starts the background work. Call it once the listeners are serving.
-    void start(Recall recall);
+    void start(Recall recall, const std::optional<Address>& tcp_address);
     /// Ends the background work and makes waiting calls fail. Call it first, while the reactors still run.
     void stop();
     /// Takes new data servers and client lists. Call it after the export table has been reloaded. Changes everything
@@ -49,6 +50,10 @@ public:
     [[nodiscard]] Answer<LayoutReport> layout(const std::string& path);
     /// Starts moving every file off a data server; data_servers() shows the progress.
     Answer<> drain(const std::string& name);
+    /// Puts a data server back into use. Files that have moved stay where they are.
+    Answer<> cancel_drain(const std::string& name);
+    /// Makes the placeholders at or under `path` readable after they have been restored from a backup.
+    Answer<AdoptionReport> adopt(const std::string& path);
 
 private:
     struct Parts;

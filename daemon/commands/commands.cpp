@@ -41,7 +41,19 @@ Json evict(const Instance& instance, const std::string& name) {
         log::info("the administrator evicted client {} at {}", reports::client_name(client.id), client.address.host());
         evicted.push_back(reports::client(client));
     }
+    instance.roles().finish_fencing();
     return evicted;
+}
+
+Json layout(pnfs::Roles& roles, const std::string& path) {
+    const auto report = roles.layout(path);
+    if (!report) throw std::runtime_error(report.error());
+    return reports::layout(*report);
+}
+
+Json drain(pnfs::Roles& roles, const std::string& name) {
+    if (const auto started = roles.drain(name); !started) throw std::runtime_error(started.error());
+    return list_of(roles.data_servers(), reports::data_server);
 }
 
 Json ping(const Instance& instance, const admin::Request& request, const admin::Abandoned& abandoned) {
@@ -75,9 +87,9 @@ admin::Answer Commands::operator()(const admin::Request& request, const admin::A
             case reload: return {{"needs_restart", reload_()}};
             case evict: return daemon::evict(instance_, request.subject);
             case ping: return daemon::ping(instance_, request, abandoned);
-            case data_servers: return Json::array();
-            case layout: break;
-            case drain: break;
+            case data_servers: return list_of(instance_.roles().data_servers(), reports::data_server);
+            case layout: return daemon::layout(instance_.roles(), request.subject);
+            case drain: return daemon::drain(instance_.roles(), request.subject);
         }
         throw std::runtime_error("there is no such command");
     };

@@ -113,6 +113,19 @@ void add_connections(Page& page, std::vector<Ledger> ledgers, const std::string&
           [](auto& each) { return each.callbacks.outstanding; });
 }
 
+void add_data_server(Page& page, const pnfs::DataServerReport& server) {
+    const Labels labels{{"data_server", server.name}};
+    page.gauge("data_server_up", "1 if the data server answers the metadata server.", server.state == "up", labels);
+    page.gauge("data_server_size_bytes", "The size of its store's file system.", server.total_bytes, labels);
+    page.gauge("data_server_available_bytes", "The free space of its store.", server.available_bytes, labels);
+    page.gauge("data_server_files_to_repair", "Files that wait for a repair or a truncate.", server.files_to_repair,
+               labels);
+    page.gauge("data_server_objects_to_remove", "Objects that wait to be removed.", server.objects_to_remove, labels);
+    page.gauge("data_server_objects_to_drain", "Objects that a drain has yet to move.", server.objects_to_drain,
+               labels);
+    page.counter("data_server_repaired_bytes_total", "Data copied to it by repairs.", server.bytes_repaired, labels);
+}
+
 void add_fabric(Page& page) {
     for (const fabric::Port& port : fabric::read_ports(fabric::system_sysfs)) {
         const Labels where{{"device", port.device}, {"port", port.number}};
@@ -139,6 +152,7 @@ public:
         add_clients(page, instance_.nfs().clients());
         const std::vector<Ledger> ledgers = instance_.rpc().connections();
         for (const char* transport : {"rdma", "tcp"}) add_connections(page, ledgers, transport);
+        for (const auto& server : instance_.roles().data_servers()) add_data_server(page, server);
         add_fabric(page);
         return std::move(page.families);
     }

@@ -42,7 +42,7 @@ public:
     Result<OpenFileRef> open(bool writable, Blocking blocking) override;
     Result<OpenFileRef> borrow(bool writable, Blocking blocking) override;
     Result<> commit() override;
-    Result<> note_remote_write(std::optional<std::uint64_t> size, Sync sync) override;
+    Result<> note_remote_write(const RemoteWrite& write) override;
     Result<std::optional<LockRange>> set_lock(LockRange range) override;
     Result<std::optional<LockRange>> test_lock(LockRange range) override;
     std::unique_ptr<Lease> lease(bool exclusive, std::function<void()> on_break) override;

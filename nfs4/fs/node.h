@@ -52,6 +52,13 @@ public:
         virtual Result<Bytes> handle() = 0;
     };
 
+    struct RemoteWrite {
+        std::optional<std::uint64_t> size;
+        timespec modified{.tv_nsec = UTIME_NOW};
+        /// As a write by an ordinary user does.
+        bool clears_set_id = true;
+    };
+
     enum class LockMode { none, read, write };
 
     /// Bytes `first` to `last`, inclusive.
@@ -100,8 +107,8 @@ public:
     virtual Result<OpenFileRef> borrow(bool writable, Blocking blocking) = 0;
     /// Puts everything written so far on the disk. Read the write verifier before a write, and after a commit.
     virtual Result<> commit() = 0;
-    /// Records that the bytes were changed elsewhere: sets the times and, if given, the size. Checks no permission.
-    virtual Result<> note_remote_write(std::optional<std::uint64_t> size, Sync sync) = 0;
+    /// Records that the bytes were changed elsewhere. Checks no permission, and is not synced.
+    virtual Result<> note_remote_write(const RemoteWrite& write) = 0;
 
     /// Sets what local processes see as locked by this server, all clients together, while an OpenFile lives. If a
     /// local process's lock is in the way it changes nothing and returns that lock. Never waits for a lock.

@@ -37,22 +37,22 @@ Result<> DiskNode::commit() {
     return inode_->durability().commit(file->descriptor());
 }
 
-Result<> DiskNode::note_remote_write(std::optional<std::uint64_t> size, Sync sync) {
+Result<> DiskNode::note_remote_write(const RemoteWrite& write) {
     TRY_LET(file, open(true, Blocking::allowed));
     const int fd = file->descriptor();
     const auto stamp = [&]() -> Result<> {
         TRY_LET(status, status_of(fd));
-        // As a write by an ordinary user would. Without group execute, set-gid grants nothing.
+        // Without group execute, set-gid grants nothing.
         const mode_t set_id = status.mode & (S_ISUID | ((status.mode & S_IXGRP) != 0 ? S_ISGID : 0));
-        if (size && *size != status.size) TRY(succeeded(::ftruncate(fd, static_cast<off_t>(*size))));
-        if (set_id != 0) TRY(succeeded(::fchmod(fd, status.mode & ~set_id)));
-        const std::array times{timespec{.tv_nsec = UTIME_OMIT}, timespec{.tv_nsec = UTIME_NOW}};
+        if (write.size && *write.size != status.size) TRY(succeeded(::ftruncate(fd, static_cast<off_t>(*write.size))));
+        if (set_id != 0 && write.clears_set_id) TRY(succeeded(::fchmod(fd, status.mode & ~set_id)));
+        const std::array times{timespec{.tv_nsec = UTIME_OMIT}, write.modified};
         // Someone who does not own the file may set only both times.
         return succeeded(
             ::futimens(fd, status.uid == identity().uid() || identity().privileged() ? times.data() : nullptr));
     };
     TRY(inode_->measure(fd, stamp));
-    return inode_->durability().sync(fd, sync);
+    return {};
 }
 
 Result<std::optional<Node::LockRange>> DiskNode::set_lock(LockRange range) {

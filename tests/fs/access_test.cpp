@@ -177,7 +177,7 @@ TEST_CASE("an open file stays writable when its mode does not, and writing clear
     };
     CHECK(clears([&] { return file->write(alice, 0, bytes_of("x"), Sync::none); }));
     CHECK(clears([&] { return file->resize(alice, 100); }));
-    CHECK(clears([&] { return program->note_remote_write(200, Sync::none); }));
+    CHECK(clears([&] { return program->note_remote_write({.size = 200}); }));
 }
 
 TEST_CASE("an unprivileged daemon lends its user to no guest, and can open its own files whatever their mode") {

@@ -51,7 +51,7 @@ TEST_CASE("space is allocated, punched, sought and copied") {
     CHECK(read_all(*copy.file).substr(2) == read_all(*source.file).substr(1));
     must(copy.file->allocate(caller, 0, mebibyte));
     CHECK(must(copy.node->stat(allowed)).used_bytes >= mebibyte);
-    must(copy.node->note_remote_write(5, Sync::all));
+    must(copy.node->note_remote_write({.size = 5}));
     CHECK(must(copy.node->stat(allowed)).size == 5);
     CHECK(error_of(copy.file->write(caller, INT64_MAX, bytes_of("x"), Sync::none)) == std::errc::file_too_large);
     CHECK(error_of(copy.file->resize(caller, UINT64_MAX)) == std::errc::file_too_large);

@@ -140,7 +140,7 @@ TEST_CASE("the server's own calls leave a lease alone, or break it without waiti
     must(must(made.node->borrow(true, allowed))->write(caller, 0, bytes_of("more"), Sync::none));
     must(made.node->commit());
     must(made.node->change(caller, {.mode = 0600, .accessed = timespec{1, 0}, .modified = timespec{1, 0}}));
-    must(made.node->note_remote_write(10, Sync::all));
+    must(made.node->note_remote_write({.size = 10}));
     must(made.node->set_xattr(caller, "name", {}, 0));
     must(made.node->set_record(bytes_of("record"), Sync::all));
     must(served.root()->link(caller, "link", *made.node));

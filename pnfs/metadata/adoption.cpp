@@ -1,0 +1,54 @@
+#include "pnfs/metadata/adoption.h"
+
+#include <unordered_set>
+
+#include "pnfs/metadata/tree.h"
+
+namespace sluice::pnfs::metadata {
+
+namespace fs = nfs4::fs;
+
+namespace {
+
+struct Claim {
+    Placement placement;
+    Placement::Owner claimant;
+    [[nodiscard]] bool is_rightful() const { return placement.owner == claimant; }
+};
+
+std::optional<Claim> claim_of(const Context& context, fs::Node& file) {
+    const auto record = file.record(Blocking::allowed);
+    const auto stat = file.stat(Blocking::allowed);
+    if (!record || !stat) return std::nullopt;
+    auto placement = context.codec.decode(**record);
+    if (!placement) return std::nullopt;
+    return Claim{std::move(*placement), Placement::Owner::of(*stat)};
+}
+
+}  // namespace
+
+Result<AdoptionReport, std::string> adopt(const Context& context, const fs::NodeRef& top) {
+    std::unordered_set<ObjectId, RandomBytesHash> owned;
+    bool complete = true;
+    for (const fs::Export* exported : context.exports.exports()) {
+        complete = complete && walk(context.exports, exported->root(), [&](const fs::NodeRef& file) {
+                       if (const auto claim = claim_of(context, *file); claim && claim->is_rightful())
+                           owned.insert(claim->placement.object);
+                       return true;
+                   });
+    }
+
+    AdoptionReport report;
+    complete = complete && walk(context.exports, top, [&](const fs::NodeRef& file) {
+                   auto claim = claim_of(context, *file);
+                   if (!claim || claim->is_rightful()) return true;
+                   if (!owned.insert(claim->placement.object).second) return ++report.copies, true;
+                   claim->placement.owner = claim->claimant;
+                   ++report.adopted;
+                   return file->set_record(context.codec.encode(claim->placement), fs::Sync::all).has_value();
+               });
+    if (!complete) return fail(std::string("some files could not be read or changed; mend that and run it again"));
+    return report;
+}
+
+}  // namespace sluice::pnfs::metadata

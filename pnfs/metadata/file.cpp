@@ -1,0 +1,231 @@
+#include "pnfs/metadata/file.h"
+
+#include "pnfs/metadata/file_table.h"
+#include "pnfs/metadata/layout_body.h"
+#include "pnfs/metadata/proxy_io.h"
+#include "transport/xdr/decoder.h"
+
+namespace sluice::pnfs::metadata {
+
+namespace fs = nfs4::fs;
+using nfs4::NfsResult;
+using nfs4::Status;
+
+namespace {
+
+constexpr std::chrono::seconds layout_pause{10};
+constexpr auto stale_file = static_cast<std::errc>(ESTALE);
+
+}  // namespace
+
+class File::Grant final : public nfs4::state::LayoutGrant {
+public:
+    Grant(std::shared_ptr<File> file, Serial serial) : file_(std::move(file)), serial_(serial) {}
+    ~Grant() override { end(false); }
+    void revoke() override { end(true); }
+
+    std::vector<Devices::Ref> devices;
+
+private:
+    void end(bool revoked) {
+        file_->grants_.end(serial_, revoked);
+        if (file_->grants_.has_news()) file_->table_.keep(file_, revoked);
+    }
+
+    const std::shared_ptr<File> file_;
+    const Serial serial_;
+};
+
+File::Lock::Lock(File& file, std::unique_lock<std::mutex> held) : file_(file), held_(std::move(held)) {
+    file_.state_.take_news();
+}
+
+File::Lock::~Lock() {
+    if (file_.is_restless() && !std::exchange(file_.kept_, true)) file_.table_.keep(file_.shared_from_this(), false);
+}
+
+File::File(const Context& context, FileTable& table, fs::NodeRef node, Placement placement)
+    : table_(table),
+      node_(std::move(node)),
+      object_(placement.object),
+      layout_type_(placement.is_mirrored() ? nfs4::LayoutType::flexfiles : nfs4::LayoutType::files),
+      state_(context, node_, std::move(placement), grants_) {}
+
+File::~File() {
+    table_.forget(object_);
+}
+
+File::Lock File::lock() {
+    const std::lock_guard turn(turnstile_);
+    return {*this, std::unique_lock(mutex_)};
+}
+
+template <class Body>
+auto File::with_state(Blocking blocking, Body body) -> decltype(body(std::declval<FileState&>())) {
+    if (blocking == Blocking::allowed) {
+        const Lock state = lock();
+        if (buried_) return fail(Status::stale);
+        return body(*state);
+    }
+    std::unique_lock attempt(mutex_, std::try_to_lock);
+    if (!attempt) return fail(Status::would_block);
+    const Lock state(*this, std::move(attempt));
+    if (buried_ || !state->is_quiet()) return fail(Status::would_block);
+    return body(*state);
+}
+
+bool File::is_restless() const {
+    return !buried_ && !abandoned_ && (nameless_ || state_.needs_tidying());
+}
+
+void File::tidy(bool patient) {
+    const Lock state = lock();
+    kept_ = false;
+    if (buried_ || unlinks_in_progress_ > 0) return;
+    const bool pinned = [this] {
+        const std::lock_guard guard(pins_mutex_);
+        return !pins_.expired();
+    }();
+    if (nameless_ && !pinned) {
+        buried_ = true;
+        state->record.bury();
+        state->recall();
+        return;
+    }
+    // A local process has removed the placeholder, or a reload its export.
+    const auto stat = node_->stat(Blocking::allowed);
+    abandoned_ = !nameless_ && !stat && stat.error() == stale_file;
+    if (abandoned_) return state->record.abandon();
+    std::ignore = state->tidy(patient);
+}
+
+NfsResult<fs::OpenFile::Read> File::read(std::uint64_t offset, MutableBytes target, Blocking blocking) {
+    if (blocking == Blocking::forbidden) return fail(Status::would_block);
+    return with_state(blocking, [&](FileState& state) { return proxy_read(state, offset, target); });
+}
+
+NfsResult<nfs4::WriteResult> File::write(const fs::Caller& caller, std::uint64_t offset, Bytes data,
+                                         nfs4::Stability stability) {
+    if (caller.blocking == Blocking::forbidden) return fail(Status::would_block);
+    return with_state(caller.blocking,
+                      [&](FileState& state) { return proxy_write(state, caller, offset, data, stability); });
+}
+
+NfsResult<nfs4::Verifier> File::commit() {
+    return with_state(Blocking::allowed, proxy_commit);
+}
+
+NfsResult<File::Granted> File::grant(nfs4::ClientId client, nfs4::IoMode mode, const fs::Caller& caller) {
+    const bool writable = mode == nfs4::IoMode::read_write;
+    if (writable && caller.blocking == Blocking::forbidden) return fail(Status::would_block);
+    auto granted = with_state(caller.blocking, [&](FileState& state) -> NfsResult<Granted> {
+        TRY(check_grantable(writable));
+        if (writable) TRY(state.begin_writing(caller, true));
+        const Serial serial = grants_.add(client, writable, state.context.self.next_serial());
+        auto grant = std::make_unique<Grant>(shared_from_this(), serial);
+        TRY_LET(body, write_layout(state, serial, writable, grant->devices));
+        return Granted{std::move(body), std::move(grant)};
+    });
+    if (granted || granted.error() == Status::would_block) return granted;
+    const bool passing = granted.error() == Status::delay || granted.error() == Status::layouttrylater;
+    return fail(passing ? Status::layouttrylater : Status::layoutunavailable);
+}
+
+NfsResult<> File::check_grantable(bool writable) const {
+    if (state_.context.self.clock.now() < no_layouts_until_) return fail(Status::layoutunavailable);
+    if (const Status answer = write_layouts_withheld_; writable && answer != Status::ok) return fail(answer);
+    return {};
+}
+
+NfsResult<std::uint64_t> File::commit_layout(std::optional<std::uint64_t> last_byte_written) {
+    return with_state(Blocking::allowed, [&](FileState& state) -> NfsResult<std::uint64_t> {
+        // The stores' own word comes first. One that is down is asked later, as its share stays dirty.
+        std::ignore = state.refresh();
+        if (last_byte_written) TRY(state.extend_to(*last_byte_written + 1));
+        return state.placement().size;
+    });
+}
+
+NfsResult<> File::report_errors(const std::vector<nfs4::DeviceError>& errors) {
+    if (layout_type_ != nfs4::LayoutType::flexfiles) return {};
+    return with_state(Blocking::allowed, [&](FileState& state) {
+        for (const nfs4::DeviceError& error : errors) take_error(state, error);
+        return state.save();
+    });
+}
+
+void File::take_error(FileState& state, const nfs4::DeviceError& error) {
+    Share* share = state.placement().find(Devices::store_of(error.device));
+    if (share == nullptr || !share->is_current()) return;
+    if (const auto server = state.context.fleet.server_of(share->store)) server->check_soon();
+    const bool writing = error.op != nfs4::Op::read;
+    const bool full = error.status == Status::nospc || error.status == Status::dquot || error.status == Status::fbig;
+    const bool unreachable = error.status == Status::nxio;
+    if ((error.status == Status::io || (unreachable && writing)) && state.mark_stale(*share)) return;
+
+    // The write may have reached the other mirrors. They all have what was acknowledged, so none is given up.
+    if (writing) state.mark_unequal(full ? share->store : StoreId::none);
+    // Given the same layout, Linux would try the same I/O for ever. Through this server it gets an answer.
+    if (!unreachable && grants_.has_any()) no_layouts_until_ = state.context.self.clock.now() + layout_pause;
+}
+
+NfsResult<> File::report_return(Bytes body, Blocking blocking) {
+    if (layout_type_ != nfs4::LayoutType::flexfiles || body.empty()) return {};
+    xdr::Decoder decoder(body);
+    const auto reports = decoder.read<std::vector<FlexIoError>>();
+    if (!decoder.ok()) return fail(Status::badxdr);
+    std::vector<nfs4::DeviceError> errors;
+    for (const FlexIoError& report : reports) errors.insert(errors.end(), report.errors.begin(), report.errors.end());
+    if (errors.empty()) return {};
+    if (blocking == Blocking::forbidden) return fail(Status::would_block);
+    return report_errors(errors);
+}
+
+NfsResult<fs::Stat> File::stat(Blocking blocking) {
+    return with_state(blocking, [&](FileState& state) -> NfsResult<fs::Stat> {
+        TRY(state.refresh());
+        TRY_LET(stat, node_->stat(blocking));
+        stat.size = state.placement().size;
+        stat.used_bytes = state.placement().used_bytes();
+        return stat;
+    });
+}
+
+NfsResult<> File::resize(const fs::Caller& caller, fs::OpenFile& placeholder, std::uint64_t size) {
+    return with_state(Blocking::allowed, [&](FileState& state) { return state.resize(caller, placeholder, size); });
+}
+
+NfsResult<> File::before_unlink() {
+    const Lock state = lock();
+    TRY_LET(stat, node_->stat(Blocking::allowed));
+    if (stat.links <= unlinks_in_progress_ + 1) {
+        losing_last_name_ = true;
+        state->record.set_doomed(true);
+        // On a full disk the removal is what makes room, so it goes ahead: only a crash could then leave the objects.
+        if (const auto saved = state->save(); !saved && saved.error() != Status::nospc) {
+            losing_last_name_ = unlinks_in_progress_ > 0;
+            state->record.set_doomed(losing_last_name_ || nameless_);
+            return saved;
+        }
+    }
+    ++unlinks_in_progress_;
+    return {};
+}
+
+void File::after_unlink() {
+    const Lock state = lock();
+    const auto stat = node_->stat(Blocking::allowed);
+    nameless_ = nameless_ || (stat ? stat->links == 0 : losing_last_name_ && stat.error() == stale_file);
+    if (--unlinks_in_progress_ > 0) return;
+    losing_last_name_ = false;
+    state->record.set_doomed(nameless_);
+}
+
+std::shared_ptr<void> File::pin() {
+    const std::lock_guard guard(pins_mutex_);
+    std::shared_ptr<void> pin = pins_.lock();
+    if (!pin) pins_ = pin = std::make_shared<std::shared_ptr<File>>(shared_from_this());
+    return pin;
+}
+
+}  // namespace sluice::pnfs::metadata

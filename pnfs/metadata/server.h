@@ -1,0 +1,50 @@
+#pragma once
+
+#include "pnfs/metadata/housekeeper.h"
+#include "pnfs/metadata/mender.h"
+#include "pnfs/reports.h"
+
+namespace sluice::pnfs::metadata {
+
+/// A metadata server's parts, put together. Any thread may call it.
+class Server {
+public:
+    /// Throws with the cause. `recall` never blocks.
+    Server(const config::Server& settings, const ClusterKey& key, nfs4::fs::ExportTable& exports, const Clock& clock,
+           std::function<void(nfs4::fs::FileKey)> recall);
+    ~Server();
+
+    /// `address` is where data servers reach the control program.
+    void start(const Address& address, const std::vector<config::DataServer>& data_servers);
+    void reload(const std::vector<config::DataServer>& data_servers);
+    void stop();
+
+    [[nodiscard]] const Context& context() const { return context_; }
+    [[nodiscard]] FileTable& files() { return files_; }
+
+    Result<> place(const nfs4::fs::NodeRef& file);
+    nfs4::NfsResult<Terms> admit(const control::Admit& question);
+    void finish_fencing() { housekeeper_.tidy(true); }
+
+    [[nodiscard]] std::vector<DataServerReport> data_servers();
+    [[nodiscard]] LayoutReport report(File& file) const;
+    /// Fails with the cause.
+    Result<void, std::string> drain(const std::string& name, bool cancel);
+
+private:
+    Journal journal_;
+    Self self_;
+    const PlacementCodec codec_;
+    Fleet fleet_;
+    Placer placer_{fleet_};
+    Devices devices_;
+    const Context context_;
+    FileTable files_;
+    Housekeeper housekeeper_;
+    Mender mender_;
+    /// The rules under which the layouts that are out were granted.
+    std::map<const nfs4::fs::Export*, const config::Export*> rules_;
+    bool stopped_ = false;
+};
+
+}  // namespace sluice::pnfs::metadata

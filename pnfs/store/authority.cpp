@@ -1,0 +1,90 @@
+#include "pnfs/store/authority.h"
+
+#include "base/log.h"
+
+namespace sluice::pnfs::store {
+
+using nfs4::NfsResult;
+using nfs4::Status;
+
+namespace {
+
+constexpr std::size_t max_authorities = 64;
+constexpr std::chrono::seconds admit_timeout{20};
+constexpr std::chrono::seconds first_heartbeat_wait{3};
+
+}  // namespace
+
+Authority::Authority(const control::Hello& hello, const Address& address, const ClusterKey& key, Instant now)
+    : incarnation_(hello.order.incarnation),
+      lease_(std::chrono::seconds(hello.lease_seconds)),
+      client_(address, key),
+      // An earlier run of this daemon may have been told to fence any ticket issued so far.
+      floor_(hello.order.serial),
+      heard_at_(now),
+      last_hello_(hello.order.serial) {}
+
+void Authority::raise_floor(Serial floor) {
+    Serial known = floor_.load();
+    while (known < floor && !floor_.compare_exchange_weak(known, floor)) continue;
+}
+
+void Authority::depose() {
+    deposed_ = true;
+    client_.close();
+}
+
+NfsResult<Terms> Authority::admit(const control::Admit& question) {
+    return client_.call(question, admit_timeout);
+}
+
+NfsResult<> Authorities::greet(const control::Hello& hello, const Peer& peer) {
+    auto address = Address::parse(hello.address);
+    if (!address) return fail(Status::inval);
+    if (address->is_wildcard()) address = peer.address.with_port(address->port());
+
+    const std::lock_guard lock(mutex_);
+    if (stopped_ || (by_sender_.size() >= max_authorities && !by_sender_.contains(hello.sender))) {
+        return fail(Status::resource);
+    }
+    AuthorityRef& known = by_sender_[hello.sender];
+    if (known && hello.order.incarnation < known->incarnation()) return fail(Status::expired);
+    if (!known || hello.order.incarnation > known->incarnation()) {
+        if (known) known->depose();
+        known = std::make_shared<Authority>(hello, *address, key_, clock_.now());
+        log::info("serving the metadata server at {}", address->to_string());
+        greeted_.notify_all();
+    } else if (hello.order.serial > known->last_hello_) {
+        known->last_hello_ = hello.order.serial;
+        known->raise_floor(hello.floor);
+        known->heard_at_ = clock_.now();
+    }
+    return {};
+}
+
+AuthorityRef Authorities::find(Incarnation incarnation) const {
+    const std::lock_guard lock(mutex_);
+    return find_locked(incarnation);
+}
+
+AuthorityRef Authorities::await(Incarnation incarnation) const {
+    std::unique_lock lock(mutex_);
+    greeted_.wait_until(lock, started_ + first_heartbeat_wait, [&] { return stopped_ || find_locked(incarnation); });
+    return find_locked(incarnation);
+}
+
+AuthorityRef Authorities::find_locked(Incarnation incarnation) const {
+    for (const auto& [sender, authority] : by_sender_) {
+        if (authority->incarnation() == incarnation && !authority->is_deposed()) return authority;
+    }
+    return nullptr;
+}
+
+void Authorities::stop() {
+    const std::lock_guard lock(mutex_);
+    stopped_ = true;
+    for (const auto& [sender, authority] : by_sender_) authority->depose();
+    greeted_.notify_all();
+}
+
+}  // namespace sluice::pnfs::store
