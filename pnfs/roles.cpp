@@ -23,6 +23,10 @@ struct Roles::Parts {
 
     /// Returns whether the daemon has just become one.
     bool become_metadata_server(const config::Settings& settings) {
+        for (const config::Export& exported : settings.exports) {
+            if (exported.layout != config::Layout::mirrored) continue;
+            throw std::runtime_error(fmt::format("export.{}.layout: mirrored is not ready; use striped", exported.name));
+        }
         if (metadata_server || settings.data_servers.empty()) return false;
         metadata_server.emplace(settings.server, load_key(settings), exports, clock, [this](nfs4::fs::FileKey file) {
             if (started) recall(file);
