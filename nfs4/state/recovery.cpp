@@ -46,12 +46,12 @@ NfsResult<> Recovery::record(Client& client) {
 
 NfsResult<> Recovery::complete_reclaim(Client& client) {
     if (client.reclaim_complete.exchange(true)) return fail(Status::complete_already);
-    if (in_grace_) {
+    if (in_grace_ || client.recorded) {
         const std::lock_guard lock(mutex_);
-        if (awaited_.erase(client.profile.owner) > 0) client.recorded = true;
+        // One that outlasted the grace period was struck off with whatever it had reclaimed by then.
+        client.recorded = awaited_.erase(client.profile.owner) > 0;
         end_grace_if_due();
     }
-    // One that outlasted the grace period was struck off with whatever it had reclaimed by then.
     return client.has_state() ? record(client) : NfsResult<>();
 }
 
