@@ -124,7 +124,7 @@ Result<GrantedDelegation, WhyNoDelegation> delegate(File& file, DelegationReques
     return GrantedDelegation{delegation.id(), delegation.recalled()};
 }
 
-Callback Delegation::first_recall() {
+Callback Delegation::new_recall() {
     return Callback::of(CbRecall{id(), false, node->handle()}, Callback::Urgency::recall);
 }
 

@@ -19,7 +19,7 @@ struct Delegation final : Recallable {
     std::uint64_t changes_reported = 0;
 
 private:
-    callback::Callback first_recall() override;
+    callback::Callback new_recall() override;
     [[nodiscard]] bool abandoned() const override { return false; }
 };
 

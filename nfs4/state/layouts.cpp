@@ -103,7 +103,7 @@ void Layout::end(Ending ending) {
     file->unlist(file->layouts, *this);
 }
 
-callback::Callback Layout::first_recall() {
+callback::Callback Layout::new_recall() {
     const CbLayoutRecall recall{
         .type = type, .mode = IoMode::any, .changed = false, .handle = node->handle(), .stateid = advance()};
     return callback::Callback::of(recall, callback::Callback::Urgency::recall);

@@ -21,7 +21,7 @@ struct Layout final : Recallable {
     std::uint32_t seqid_at_grant = 0;
 
 private:
-    callback::Callback first_recall() override;
+    callback::Callback new_recall() override;
     [[nodiscard]] bool abandoned() const override;
 };
 

@@ -14,7 +14,7 @@ void Recallable::recall() {
     // A client whose lease has run out keeps state only as a courtesy, and a local process may be waiting.
     deadline_ = file->table.clock.now() + (client->expired() ? Duration::zero() : file->table.lease);
     file->table.look_again(*this, *deadline_);
-    message_ = first_recall().operation;
+    message_ = new_recall().operation;
     send();
 }
 
@@ -44,6 +44,8 @@ void Recallable::on_answer(Status status) {
     {
         const std::lock_guard lock(file->mutex);
         if (!live()) return;
+        // The reply to a partial return has overtaken the recall, which the client would now refuse for ever.
+        if (status == Status::old_stateid) message_ = new_recall().operation;
         const bool forgotten = status == Status::nomatching_layout || (denied && ++denials_ == denials_believed);
         if (!forgotten) return send_later();
     }

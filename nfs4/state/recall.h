@@ -19,7 +19,7 @@ protected:
     static constexpr int revoked_leases = 2;
 
     /// These run with the file's mutex held.
-    virtual callback::Callback first_recall() = 0;
+    virtual callback::Callback new_recall() = 0;
     /// The client should have returned it unasked.
     [[nodiscard]] virtual bool abandoned() const = 0;
 
