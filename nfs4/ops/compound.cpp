@@ -27,7 +27,7 @@ fs::Caller Compound::caller_for(const fs::Node& node) const {
 
 NfsResult<state::StateRef> Compound::state_of(const Stateid& stateid, const Target& target) const {
     TRY(require_handle(target));
-    const Stateid& meant = stateid == current_stateid ? target.stateid : stateid;
+    const Stateid meant = stateid == current_stateid ? Stateid{0, target.stateid.other} : stateid;
     TRY_LET(found, client().find(meant));
     if (found->standing == state::State::Standing::revoked) return fail(Status::deleg_revoked);
     if (!target.node || found->file->key != target.node->key()) return fail(Status::bad_stateid);

@@ -35,6 +35,8 @@ struct Compound {
     [[nodiscard]] bool may_block() const { return blocking == Blocking::allowed; }
     /// Bytes that the reply may still grow by.
     [[nodiscard]] std::size_t room() const { return reply_limit - std::min(reply_limit, reply.position()); }
+    /// What a result must leave free: the next operation's number and status, and SETATTR's empty bitmap.
+    [[nodiscard]] std::size_t room_for_next_failure() const { return index + 1 < operations ? 3 * xdr::unit : 0; }
 
     /// Checks a stateid against this client and the file of `target`.
     [[nodiscard]] NfsResult<state::StateRef> state_of(const Stateid& stateid, const Target& target) const;

@@ -8,8 +8,6 @@ namespace {
 using Retry = state::Session::Admission::Kind;
 
 constexpr std::size_t max_tag_bytes = 1024;
-/// An operation's number and status, and SETATTR's empty bitmap.
-constexpr std::size_t failure_bytes = 3 * xdr::unit;
 
 bool asks_again(Status status) {
     return status >= Status::would_block;
@@ -114,7 +112,7 @@ Status CompoundLoop::execute(Op op) {
     }
     const Status status = operation->run(compound);
     if (status != Status::ok) return status;
-    return check_size(compound.index + 1 < compound.operations ? failure_bytes : 0);
+    return check_size(compound.room_for_next_failure());
 }
 
 Status CompoundLoop::check_size(std::size_t spare) const {

@@ -17,13 +17,14 @@ NfsResult<fs::OpenFileRef> open_without_state(Compound& compound, fs::Node& node
     return std::move(descriptor);
 }
 
-NfsResult<fs::OpenFileRef> open_by_state(const Compound& compound, const Target& target, const Stateid& stateid,
+NfsResult<fs::OpenFileRef> open_by_state(Compound& compound, const Target& target, const Stateid& stateid,
                                          std::uint32_t access) {
     TRY_LET(held, compound.state_of(stateid, target));
     TRY_LET(permit, state::permit_of(*held));
     const bool covered = (permit.access & access) != 0;
     // A writer may have to read, to fill the rest of a page (RFC 8881 9.1.2).
     if (!covered && access == share::write) return fail(Status::openmode);
+    if (!covered) TRY(state::clear_way_for_writers_read(*held, compound.origin));
     if (!covered || permit.uid != compound.caller_for(*target.node).credentials.uid) {
         TRY(check_mode(compound, *target.node, access, true));
     }

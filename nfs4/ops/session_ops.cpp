@@ -82,7 +82,7 @@ NfsResult<ChannelAttributes> negotiate(ChannelAttributes channel, std::uint32_t 
 
 NfsResult<> check_limits(const Compound& compound, const Sequence& request, const ChannelAttributes& fore) {
     constexpr std::size_t result_bytes = sizeof(SessionId) + 5 * xdr::unit;
-    const std::size_t least_reply = compound.reply.position() + result_bytes;
+    const std::size_t least_reply = compound.reply.position() + result_bytes + compound.room_for_next_failure();
     if (compound.operations > fore.max_operations) return fail(Status::too_many_ops);
     if (compound.call.message_bytes > fore.max_request_bytes) return fail(Status::req_too_big);
     if (least_reply > fore.max_response_bytes) return fail(Status::rep_too_big);

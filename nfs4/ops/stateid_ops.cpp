@@ -16,19 +16,24 @@ Status status_of(const state::Client& client, const Stateid& stateid) {
     return fresh ? Status::ok : fresh.error().status;
 }
 
+/// What gives state up takes the current stateid with its seqid, which other operations ignore (RFC 8881 8.2.3).
+Stateid exact(const Compound& compound, const Stateid& stateid) {
+    return stateid == current_stateid ? compound.current.stateid : stateid;
+}
+
 }  // namespace
 
 NfsResult<Stateid> handle(Compound& compound, const OpenDowngrade& request) {
     TRY_LET(open, compound.state_of<state::Open>(request.stateid));
     const std::uint32_t access = request.access & ~(share::want_mask | share::want_hints);
     TRY_LET(reader, access == share::read ? open->node->open(false, compound.blocking) : nullptr);
-    TRY_LET(stateid, open->downgrade(access, request.deny, std::move(reader)));
+    TRY_LET(stateid, open->downgrade(exact(compound, request.stateid).seqid, access, request.deny, std::move(reader)));
     return compound.current.stateid = stateid;
 }
 
 NfsResult<Stateid> handle(Compound& compound, const Close& request) {
     TRY_LET(open, compound.state_of<state::Open>(request.stateid));
-    open->end(Ending::returned);
+    TRY(open->close(exact(compound, request.stateid).seqid));
     return compound.current.stateid = invalid_stateid;
 }
 
@@ -46,12 +51,12 @@ NfsResult<std::vector<Status>> handle(Compound& compound, const TestStateid& req
 }
 
 NfsResult<> handle(Compound& compound, const FreeStateid& request) {
-    const Stateid& stateid = request.stateid == current_stateid ? compound.current.stateid : request.stateid;
+    const Stateid stateid = exact(compound, request.stateid);
     TRY_LET(found, compound.client().find(stateid));
+    if (const auto lock = state::expect<state::Lock>(found)) return (*lock)->free(stateid.seqid);
     if (found->standing != Standing::revoked) {
         TRY(found->check_seqid(stateid.seqid));
-        const auto lock = state::expect<state::Lock>(found);
-        if (!lock || (*lock)->holds_any()) return fail(Status::locks_held);
+        return fail(Status::locks_held);
     }
     found->end(Ending::returned);
     return {};

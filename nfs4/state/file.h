@@ -19,6 +19,8 @@ struct LockWaiter {
     std::string owner;
     fs::NodeRef node;
     fs::Node::LockRange range;
+    /// What denied it; nothing if a local process did.
+    std::optional<std::weak_ptr<Lock>> obstacle;
     Instant gives_up;
 };
 

@@ -25,19 +25,23 @@ LockRange range_of(const Interval& interval, LockMode mode) {
     return {interval.lower(), interval.upper() - 1, mode};
 }
 
+/// The first of the ranges of `lock` that forbids `range`.
+std::optional<LockRange> forbidding(const Lock& lock, const LockRange& range) {
+    const auto [first, last] = lock.ranges->equal_range(interval_of(range));
+    const auto held = std::find_if(first, last, [&](const auto& entry) {
+        return entry.second == LockMode::write || range.mode == LockMode::write;
+    });
+    return held == last ? std::nullopt : std::optional(range_of(held->first, held->second));
+}
+
 /// The first lock of another owner that forbids `range`. Those of expired clients only go into `expired`.
 std::optional<LockConflict> find_conflict(const File& file, const Client& client, std::string_view owner,
                                           const LockRange& range, std::vector<ClientRef>& expired) {
     for (const auto& lock : file.locks) {
         if (lock->client.get() == &client && lock->owner == owner) continue;
-        const auto [first, last] = lock->ranges->equal_range(interval_of(range));
-        const auto held = std::find_if(first, last, [&](const auto& entry) {
-            return entry.second == LockMode::write || range.mode == LockMode::write;
-        });
-        if (held == last) continue;
-        if (!lock->client->expired()) {
-            return LockConflict{range_of(held->first, held->second), lock->client->profile.id, lock->owner};
-        }
+        const std::optional<LockRange> held = forbidding(*lock, range);
+        if (!held) continue;
+        if (!lock->client->expired()) return LockConflict{*held, lock->client->profile.id, lock->owner, lock};
         expired.push_back(lock->client);
     }
     return std::nullopt;
@@ -62,27 +66,36 @@ void forget_waiter(File& file, const ClientRef& client, std::string_view owner) 
                   [&](const LockWaiter& waiter) { return waiter.owner == owner && waiter.client.lock() == client; });
 }
 
-void add_waiter(State& basis, std::string_view owner, const LockRange& range) {
+void add_waiter(State& basis, std::string_view owner, const LockRange& range, const LockConflict& conflict) {
     File& file = *basis.file;
     if (file.lock_waiters.size() >= limits::lock_waiters_per_file) return;
-    file.lock_waiters.push_back(
-        {basis.client, std::string(owner), basis.node, range, file.table.clock.now() + waiter_patience});
+    file.lock_waiters.push_back({basis.client, std::string(owner), basis.node, range, conflict.holder,
+                                 file.table.clock.now() + waiter_patience});
     file.table.note_awaited(file);
+}
+
+/// Only the lock that denied it is looked at, or each unlock would cost waiters times owners. If another is in the way
+/// too, the waiter meets that one when it asks again.
+bool is_obstructed(const LockWaiter& waiter) {
+    if (!waiter.obstacle) return waiter.node->test_lock(waiter.range).value_or(std::nullopt).has_value();
+    const std::shared_ptr<Lock> lock = waiter.obstacle->lock();
+    return lock && forbidding(*lock, waiter.range) && !lock->client->expired();
 }
 
 /// Returns whether the waiter is done with.
 bool try_notify(const File& file, const LockWaiter& waiter) {
     const ClientRef client = waiter.client.lock();
     if (!client || file.table.clock.now() > waiter.gives_up) return true;
-    std::vector<ClientRef> expired;
-    if (find_conflict(file, *client, waiter.owner, waiter.range, expired)) return false;
-    if (waiter.node->test_lock(waiter.range).value_or(std::nullopt)) return false;
+    if (is_obstructed(waiter)) return false;
     const CbNotifyLock notice{waiter.node->handle(), {client->profile.id, waiter.owner}};
     return client->callbacks.submit(callback::Callback::of(notice, callback::Callback::Urgency::notice));
 }
 
-void notify_waiters(File& file) {
-    std::erase_if(file.lock_waiters, [&](const LockWaiter& waiter) { return try_notify(file, waiter); });
+/// This runs on reactors, so it leaves out the waiters about whom the kernel must be asked.
+void notify_waiters_for(const Lock& lock) {
+    std::erase_if(lock.file->lock_waiters, [&](const LockWaiter& waiter) {
+        return waiter.obstacle && waiter.obstacle->lock().get() == &lock && try_notify(*lock.file, waiter);
+    });
 }
 
 void set_range(Lock& lock, const LockRange& range) {
@@ -104,7 +117,7 @@ void release(Lock& lock, const Interval& interval) {
         for (auto held = begin; held != end; ++held) freed.erase(held->first);
     }
     for (const auto& entry : freed) std::ignore = lock.node->set_lock(range_of(entry.first, LockMode::none));
-    notify_waiters(*lock.file);
+    notify_waiters_for(lock);
 }
 
 void end_lock(Lock& lock) {
@@ -148,12 +161,12 @@ NfsResult<Stateid> add_lock(State& basis, const LockRequest& request, Origin& or
                                        [&] { return basis.node->set_lock(request.range); });
     if (!clear) {
         if (fresh) end_lock(*lock);
-        if (request.waits && clear.error() == Status::denied) add_waiter(basis, owner, request.range);
+        if (request.waits && clear.error() == Status::denied) add_waiter(basis, owner, request.range, conflict);
         return fail(clear.error());
     }
     lock->open = &open;
     set_range(*lock, request.range);
-    if (request.range.mode == LockMode::read) notify_waiters(file);
+    if (request.range.mode == LockMode::read) notify_waiters_for(*lock);
     return fresh ? lock->id() : lock->advance();
 }
 
@@ -172,9 +185,12 @@ NfsResult<Stateid> Lock::unlock(LockRange range) {
     return advance();
 }
 
-bool Lock::holds_any() {
+NfsResult<> Lock::free(std::uint32_t sent_seqid) {
     const std::lock_guard guard(file->mutex);
-    return !ranges->empty();
+    TRY(check_unchanged(sent_seqid));
+    if (!ranges->empty()) return fail(Status::locks_held);
+    end_lock(*this);
+    return {};
 }
 
 void Lock::end(Ending /*ending*/) {
@@ -191,7 +207,7 @@ void end_locks_under(const Open& open) {
 void notify_lock_waiters(FileTable& files) {
     for (const FileRef& file : files.take_awaited()) {
         const std::lock_guard guard(file->mutex);
-        notify_waiters(*file);
+        std::erase_if(file->lock_waiters, [&](const LockWaiter& waiter) { return try_notify(*file, waiter); });
         if (!file->lock_waiters.empty()) files.note_awaited(*file);
     }
 }

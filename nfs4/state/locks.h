@@ -18,7 +18,8 @@ struct Lock final : State {
 
     void end(Ending ending) override;
     NfsResult<Stateid> unlock(LockRange range);
-    [[nodiscard]] bool holds_any();
+    /// FREE_STATEID: ends the state if it holds no range.
+    NfsResult<> free(std::uint32_t sent_seqid);
 
     std::string owner;
     /// Set while the lock state is live.
@@ -34,11 +35,12 @@ struct LockRequest {
     bool waits = false;
 };
 
-/// The lock in the way. A local process has client 0 and no name.
+/// The lock in the way. A local process has client 0, no name and no holder.
 struct LockConflict {
     LockRange range{};
     ClientId client{};
     std::string owner;
+    std::optional<std::weak_ptr<Lock>> holder;
 };
 
 /// `basis` is the owner's lock state, or the open under which it first locks. Sets `conflict` when it fails with
@@ -46,7 +48,7 @@ struct LockConflict {
 NfsResult<Stateid> add_lock(State& basis, const LockRequest& request, Origin& origin, LockConflict& conflict);
 NfsResult<> test_lock(File& file, fs::Node& node, const LockRequest& request, Origin& origin, LockConflict& conflict);
 
-/// Tells waiters whose way is now clear. Local processes unlock without a word, so call it a few times a second.
+/// Tells waiters whose obstacle is gone. Local locks and leases end without a word, so call it a few times a second.
 void notify_lock_waiters(FileTable& files);
 /// The file's mutex is held.
 void end_locks_under(const Open& open);

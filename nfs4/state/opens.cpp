@@ -7,9 +7,10 @@
 namespace sluice::nfs4::state {
 namespace {
 
-NfsResult<> clear_way(File& file, std::uint32_t access, std::uint32_t deny, Status refusal, Origin& origin) {
+NfsResult<> clear_way(File& file, std::uint32_t access, std::uint32_t deny, Status refusal, Origin& origin,
+                      const State* exempt = nullptr) {
     for (const auto& open : file.opens) {
-        if ((open->deny & access) == 0 && (open->permit.access & deny) == 0) continue;
+        if (open.get() == exempt || ((open->deny & access) == 0 && (open->permit.access & deny) == 0)) continue;
         if (!open->client->expired()) return fail(refusal);
         origin.expired_rivals.push_back(open->client);
     }
@@ -49,9 +50,10 @@ NfsResult<Stateid> add_open(File& file, const OpenRequest& request, Permit permi
     return open->id();
 }
 
-NfsResult<Stateid> Open::downgrade(std::uint32_t access, std::uint32_t new_deny, fs::OpenFileRef reader) {
+NfsResult<Stateid> Open::downgrade(std::uint32_t sent_seqid, std::uint32_t access, std::uint32_t new_deny,
+                                   fs::OpenFileRef reader) {
     const std::lock_guard lock(file->mutex);
-    if (!live()) return fail(Status::bad_stateid);
+    TRY(check_unchanged(sent_seqid));
     if (access == 0 || (access & ~permit.access) != 0 || (new_deny & ~deny) != 0) return fail(Status::inval);
     if ((access & share::write) == 0) permit.descriptor.swap(reader);
     permit.access = access;
@@ -60,14 +62,19 @@ NfsResult<Stateid> Open::downgrade(std::uint32_t access, std::uint32_t new_deny,
 }
 
 void Open::end(Ending /*ending*/) {
+    std::ignore = close(0);
+}
+
+NfsResult<> Open::close(std::uint32_t sent_seqid) {
     Permit released;  // dropped after the mutex
     const std::lock_guard lock(file->mutex);
-    if (!live()) return;
+    TRY(check_unchanged(sent_seqid));
     end_locks_under(*this);
     released = std::move(permit);
     client->drop(*this);
     file->unlist(file->opens, *this);
     expect_layout_return(*file, client);
+    return {};
 }
 
 NfsResult<Permit> permit_of(State& state) {
@@ -79,6 +86,12 @@ NfsResult<Permit> permit_of(State& state) {
         case State::Kind::delegation: return static_cast<Delegation&>(state).permit;
         default: return fail(Status::bad_stateid);
     }
+}
+
+NfsResult<> clear_way_for_writers_read(State& state, Origin& origin) {
+    const std::lock_guard lock(state.file->mutex);
+    const State* own = state.kind == State::Kind::lock ? static_cast<Lock&>(state).open : &state;
+    return clear_way(*state.file, share::read, 0, Status::locked, origin, own);
 }
 
 NfsResult<> clear_way_for_stateless_io(FileTable& files, fs::FileKey key, std::uint32_t access, Origin& origin) {

@@ -20,8 +20,10 @@ struct Open final : State {
     static constexpr Kind own_kind = Kind::open;
 
     void end(Ending ending) override;
+    NfsResult<> close(std::uint32_t sent_seqid);
     /// `reader` replaces the descriptor if no write access is left.
-    NfsResult<Stateid> downgrade(std::uint32_t access, std::uint32_t new_deny, fs::OpenFileRef reader);
+    NfsResult<Stateid> downgrade(std::uint32_t sent_seqid, std::uint32_t access, std::uint32_t new_deny,
+                                 fs::OpenFileRef reader);
 
     std::string owner;
     Permit permit;
@@ -42,6 +44,8 @@ NfsResult<Stateid> add_open(File& file, const OpenRequest& request, Permit permi
 
 /// The permit behind an open, lock or delegation stateid.
 [[nodiscard]] NfsResult<Permit> permit_of(State& state);
+/// Checks a READ under an open, or its lock, that lacks read access against the other opens (RFC 8881 9.1.2).
+NfsResult<> clear_way_for_writers_read(State& state, Origin& origin);
 /// Checks I/O that comes with a special stateid against reservations and delegations (RFC 8881 8.2.3).
 NfsResult<> clear_way_for_stateless_io(FileTable& files, fs::FileKey key, std::uint32_t access, Origin& origin);
 

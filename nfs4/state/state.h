@@ -44,6 +44,12 @@ struct State : std::enable_shared_from_this<State> {
         return fail(ahead > 0 ? Status::bad_stateid : Status::old_stateid);
     }
 
+    /// Before a change that takes something away, under the file's mutex: a call that ran since the stateid was looked
+    /// up may have added what the client does not mean to give up (RFC 8881 9.10).
+    [[nodiscard]] NfsResult<> check_unchanged(std::uint32_t sent_seqid) const {
+        return live() ? check_seqid(sent_seqid) : fail(Status::bad_stateid);
+    }
+
     // Set once, before anyone else sees the state.
     Kind kind{};
     Stateid::Other other{};
