@@ -9,6 +9,7 @@
 #include "daemon/commands/commands.h"
 #include "daemon/metrics/exporter.h"
 #include "daemon/sluiced/process.h"
+#include "pnfs/control/cluster_key.h"
 #include "transport/verbs/limits.h"
 
 namespace sluice::daemon {
@@ -87,6 +88,11 @@ void check(const config::Source& source) {
     const config::Settings settings = config::load(source);
     if (const auto obstacle = settings.rdma.listen ? verbs::find_obstacle(settings.rdma) : std::nullopt) {
         throw config::Error(source.file, *obstacle);
+    }
+    try {
+        if (settings.store || !settings.data_servers.empty()) (void)pnfs::ClusterKey::load(settings.pnfs.key_file);
+    } catch (const std::runtime_error& error) {
+        throw config::Error(source.file, error.what());
     }
     fmt::print("{} is valid\n", log::printable(source.file));
 }

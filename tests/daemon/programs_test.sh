@@ -55,6 +55,7 @@ refusals_give_the_remedy() {
     expect_error "Give each daemon a socket of its own" "${second[@]}"
     expect_error "metrics.listen: cannot listen" "${second[@]}" "--metrics.listen=$(status .tcp)"
     expect_error "allowed: a whole number from 1" "${second[@]}" --check --rdma.credits=0
+    expect_error "$site/no.key" "${second[@]}" --check --data_server.a.tcp=127.0.0.1:1 "--pnfs.key_file=$site/no.key"
     "${second[@]}" --check >/dev/null
     expect_error "did you mean status?" ctl staus
     expect_error "there is no client" ctl evict 192.0.2.99

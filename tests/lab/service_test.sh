@@ -135,6 +135,9 @@ template_runs_data_servers() {
             "$(sluicectl --socket "/run/sluice-ds$index/admin.sock" --json status | jq .bytes_written)" -eq 1048576
     done
     expect "shares" "$(sluicectl --json layout /srv/striped/file | jq '.shares | length')" -eq 2
+    sluicectl layout /striped/file >"$LAB_OUT/tables.log"
+    sluicectl data-servers >>"$LAB_OUT/tables.log"
+    expect "data servers up" "$(grep -cE '^[12] +up ' "$LAB_OUT/tables.log")" -eq 2
     unmount_all
     systemctl stop sluiced@ds1 sluiced@ds2
 }
