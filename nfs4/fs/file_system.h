@@ -24,7 +24,9 @@ public:
     /// No other machine changes its files or stamps their times.
     [[nodiscard]] bool is_on_this_host() const { return kind_ != Kind::other; }
     [[nodiscard]] bool is_in_memory() const { return kind_ == Kind::memory; }
-    /// One log orders all metadata, so syncing a new file covers its name.
+    /// ext4 does so even without a journal.
+    [[nodiscard]] bool syncs_name_with_new_file() const { return kind_ == Kind::ext4 || kind_ == Kind::xfs; }
+    /// One log holds all metadata, so syncing a change covers those before it.
     [[nodiscard]] bool has_ordered_log() const { return has_ordered_log_; }
     [[nodiscard]] const Export::Traits& traits() const { return traits_; }
 

@@ -152,16 +152,15 @@ Result<Node::Created> DiskNode::create(const Caller& caller, std::string_view na
     const bool amended = creation->amended();
     creation.reset();
 
-    // With one log, the file's sync covers the directory, and the directory's covers a file that was not amended.
-    // Only the directory's can be shared with other calls.
-    const bool one_log = export_.file_system().has_ordered_log();
-    const bool syncs_file = amended || (!one_log && (S_ISREG(file.type) || S_ISDIR(file.type)));
+    // With an ordered log the directory's sync, which calls can share, covers the file as it was made.
+    const FileSystem& file_system = export_.file_system();
+    const bool syncs_file = amended || !file_system.has_ordered_log();
     if (syncs_file) {
         auto& node = static_cast<DiskNode&>(*created.node);
         TRY_LET(own, node.descriptor(Blocking::allowed));
         TRY(node.sync(*own));
     }
-    if (!syncs_file || !one_log) TRY(sync(*fd));
+    if (!syncs_file || !file_system.syncs_name_with_new_file()) TRY(sync(*fd));
     return std::move(created);
 }
 

@@ -21,6 +21,7 @@ Result<Change> DiskNode::link(const Caller& caller, std::string_view name, Node&
         }));
         return index_child(source.key().inode, component);
     }));
+    if (!export_.file_system().has_ordered_log()) TRY(source.sync(*source_fd));
     TRY(sync(*fd));
     return change;
 }

@@ -129,8 +129,9 @@ Callback Delegation::new_recall() {
 }
 
 void Delegation::end(Ending ending) {
-    Permit released;  // these two are dropped after the mutex
+    // Dropped after the mutex, and the lease last: a local process that waits to run the file must find no writer.
     std::unique_ptr<fs::Lease> lease;
+    Permit released;
     const std::lock_guard lock(file->mutex);
     if (!live()) return client->drop(*this);
 
