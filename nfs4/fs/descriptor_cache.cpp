@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 namespace sluice::nfs4::fs {
@@ -27,7 +28,7 @@ void DescriptorCache::admit(std::shared_ptr<Keeper> keeper, Blocking blocking) {
             shard.keepers.pop_front();
             if (chances > 0 && evicted->used_.exchange(false)) {
                 evicted->last_used_ = clock_.now();
-                shard.keepers.push_back(std::move(evicted));
+                shard.keepers.push_back(std::exchange(evicted, nullptr));
             }
         }
         keeper->last_used_ = clock_.now();

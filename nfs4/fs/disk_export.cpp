@@ -57,7 +57,8 @@ DiskExport::DiskExport(Services& services, FileSystem& file_system, Root root, N
       root_status_(root.status),
       root_descriptor_(std::make_shared<Descriptor>(std::move(root.fd), root.status.mount, services.janitor)) {
     if (index != nullptr) {
-        finder_ = std::make_unique<FileFinder>(*index, id_, root_descriptor_->get(), root_status_, services.clock);
+        finder_ = std::make_unique<FileFinder>(*index, id_, root_descriptor_->get(), root_status_,
+                                               file_system.is_local(), services.clock);
     }
     root_ = std::make_shared<DiskNode>(*this, inode_of(root.id, root_status_, Blocking::allowed).value(),
                                        services.handles.encode(id_, root.id), root_descriptor_);

@@ -22,12 +22,13 @@ bool is_miss(const Result<UniqueFd>& result) {
 }  // namespace
 
 FileFinder::FileFinder(NameIndex& index, std::uint64_t export_id, int root, const Status& root_status,
-                       const Clock& clock)
+                       bool unique_inodes, const Clock& clock)
     : index_(index),
       export_id_(export_id),
       root_(root),
       root_inode_(root_status.inode),
       device_(root_status.device),
+      unique_inodes_(unique_inodes),
       clock_(clock) {}
 
 Result<> FileFinder::remember(std::uint64_t inode, std::uint64_t directory, std::string_view name, Blocking blocking) {
@@ -66,8 +67,7 @@ Result<> FileFinder::check(const FileId& file, int fd, const Status& status) con
     if (status.inode != file.inode) return fail(stale);
     TRY_LET(id, FileId::of(fd, "", status));
     if (id == file) return {};
-    // The layers of an overlay number their inodes independently.
-    return fail(status.device == device_ ? superseded : stale);
+    return fail(unique_inodes_ && status.device == device_ ? superseded : stale);
 }
 
 Result<UniqueFd> FileFinder::open_indexed(std::uint64_t inode) {

@@ -10,7 +10,9 @@ namespace sluice::nfs4::fs {
 /// local rename, by searching the tree. Any thread that may block may call it.
 class FileFinder {
 public:
-    FileFinder(NameIndex& index, std::uint64_t export_id, int root, const Status& root_status, const Clock& clock);
+    /// Without `unique_inodes`, two files may have one number, as the layers of an overlay do.
+    FileFinder(NameIndex& index, std::uint64_t export_id, int root, const Status& root_status, bool unique_inodes,
+               const Clock& clock);
 
     Result<> remember(std::uint64_t inode, std::uint64_t directory, std::string_view name,
                       Blocking blocking = Blocking::allowed);
@@ -46,6 +48,7 @@ private:
     const int root_;
     const std::uint64_t root_inode_;
     const std::uint64_t device_;
+    const bool unique_inodes_;
     const Clock& clock_;
 
     std::atomic<unsigned> searchers_{0};

@@ -13,14 +13,15 @@ Result<Change> DiskNode::link(const Caller& caller, std::string_view name, Node&
     TRY_LET(source_fd, source.descriptor(Blocking::allowed));
     TRY(source.guard_link(caller, *source_fd));
     TRY(guard_entry(caller, *fd));
-    TRY_LET(change, inode_->measure(fd->get(), [&]() -> Result<> {
+    const auto add_name = [&]() -> Result<> {
         const Inode::Edit edit(*source.inode_);
         TRY(identity().as(caller, [&] {
             return ::linkat(AT_FDCWD, ProcPath(source_fd->get()).c_str(), fd->get(), component.c_str(),
                             AT_SYMLINK_FOLLOW);
         }));
         return index_child(source.key().inode, component);
-    }));
+    };
+    TRY_LET(change, inode_->measure(fd->get(), add_name));
     if (!export_.file_system().has_ordered_log()) TRY(source.sync(*source_fd));
     TRY(sync(*fd));
     return change;
@@ -31,7 +32,7 @@ Result<Change> DiskNode::remove(const Caller& caller, std::string_view name) {
     TRY_LET(fd, enter(caller, X_OK));
     // Holding the file open puts off the freeing of its blocks until the directory is unlocked.
     Ref removed;
-    TRY_LET(change, inode_->measure(fd->get(), [&]() -> Result<> {
+    const auto take_name = [&]() -> Result<> {
         TRY_LET(child, open_child(fd->get(), component));
         TRY(guard_entry(caller, *fd, child.get()));
         const Inode::Edit edit(*child->inode_);
@@ -41,7 +42,8 @@ Result<Change> DiskNode::remove(const Caller& caller, std::string_view name) {
         services().nodes.hint(hash_of(name)) = 0;
         removed = child;
         return {};
-    }));
+    };
+    TRY_LET(change, inode_->measure(fd->get(), take_name));
     removed->after_unlink();
     TRY(sync(*fd));
     return change;

@@ -80,10 +80,11 @@ Result<Change> DiskNode::edit_xattrs(const Caller& caller, const std::function<i
     if (caller.blocking == Blocking::forbidden) return fail(would_block);
     TRY_LET(fd, descriptor(Blocking::allowed));
     TRY(guard_xattr(caller, *fd, W_OK));
-    TRY_LET(change, inode_->measure(fd->get(), [&]() -> Result<> {
+    const auto edit = [&]() -> Result<> {
         TRY(identity().as(caller, [&] { return call(ProcPath(fd->get()).c_str()); }));
         return {};
-    }));
+    };
+    TRY_LET(change, inode_->measure(fd->get(), edit));
     TRY(sync(*fd));
     return change;
 }

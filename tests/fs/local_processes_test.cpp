@@ -1,4 +1,5 @@
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <future>
@@ -184,6 +185,27 @@ TEST_CASE("a program can be run once its last writer has gone") {
     CHECK(eventually([&] { return runs(served.path("program")); }));
 }
 
+TEST_CASE("thousands of leases are held, and each is broken once", "[.][scale]") {
+    rlimit limit{};
+    ::getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &limit);
+    Served served(GENERATE(modes()));
+    constexpr int files = 2000;
+    std::vector<Leased> leases;
+    for (int index = 0; index < files; ++index) {
+        served.put(std::to_string(index));
+        REQUIRE(leases.emplace_back(served.find(std::to_string(index)), false).lease);
+    }
+    for (int index = 0; index < files; ++index) {
+        const std::string path = served.path(std::to_string(index));
+        if (index % 3 != 0) CHECK_FALSE(open_locally(path, O_WRONLY));
+        if (index % 3 != 1) ::chmod(path.c_str(), 0600);
+    }
+    await_pending_breaks(served);
+    for (const Leased& leased : leases) REQUIRE(leased.gets_broken());
+}
+
 TEST_CASE("opens, locks, leases, renames and sweeps on many threads leave nothing open") {
     Served served(GENERATE(modes()));
     CAPTURE(Catch::rngSeed());
@@ -212,7 +234,8 @@ TEST_CASE("opens, locks, leases, renames and sweeps on many threads leave nothin
                 case 3: error = error_of(root->create(caller, name, {})); break;
                 case 4: served.idle(); break;
                 default:
-                    error = error_of(root->lookup(caller, name).and_then([&](auto node) { return use(random, node); }));
+                    error = error_of(
+                        root->lookup(caller, name).and_then([&](const auto& node) { return use(random, node); }));
             }
             if (error != std::errc{} && error != missing && error != stale && error != std::errc::file_exists) {
                 surprises.push_back(static_cast<int>(error));
@@ -223,7 +246,7 @@ TEST_CASE("opens, locks, leases, renames and sweeps on many threads leave nothin
     std::array<std::future<std::vector<int>>, 4> workers;
     for (unsigned seed = Catch::rngSeed(); auto& worker : workers)
         worker = std::async(std::launch::async, work, seed++);
-    for (auto& worker : workers) CHECK(worker.get() == std::vector<int>{});
+    for (auto& worker : workers) CHECK_THAT(worker.get(), Catch::Equals(std::vector<int>()));
     CHECK(eventually([&] {
         served.idle();
         return served.descriptors_on("") == 0;
