@@ -8,11 +8,18 @@
 namespace sluice::nfs4::ops {
 namespace {
 
+NfsResult<fs::OpenFileRef> borrow(Compound& compound, fs::Node& node, bool writable) {
+    if (!writable || !compound.may_block()) return node.borrow(writable, compound.blocking);
+    // Opening for writing ends the kernel lease, so the delegations that rest on it must be back first.
+    TRY_HOLD(compound.guard(node));
+    return node.borrow(true, compound.blocking);
+}
+
 NfsResult<fs::OpenFileRef> open_without_state(Compound& compound, fs::Node& node, std::uint32_t access) {
     if (compound.server.state.recovery.in_grace()) return fail(Status::grace);
     TRY(check_mode(compound, node, access, true));
     // Opened first: while it is open for writing, nobody gets a delegation.
-    TRY_LET(descriptor, node.borrow(access == share::write, compound.blocking));
+    TRY_LET(descriptor, borrow(compound, node, access == share::write));
     TRY(state::clear_way_for_stateless_io(compound.server.state.files, node.key(), access, compound.origin));
     return std::move(descriptor);
 }

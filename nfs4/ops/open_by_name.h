@@ -12,7 +12,7 @@ struct OpenSubject {
     /// This OPEN made the file, or an earlier try of it did. Its mode then does not matter.
     bool created = false;
     fs::OpenFileRef descriptor;
-    /// Keeps others from getting a delegation of a new file before its maker has opened it.
+    /// Keeps others from getting a delegation before the open is listed.
     state::ChangeGuard guard;
     Bitmap attributes_set;
     /// The size still to be set.

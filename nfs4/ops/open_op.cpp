@@ -112,6 +112,11 @@ NfsResult<OpenResult> handle(Compound& compound, const Open& request) {
     const auto clear = state::clear_way_to_open(*file, wanted, compound.origin);
     if (!clear)
         return fail(reclaim && clear.error() == Status::share_denied ? Status::reclaim_conflict : clear.error());
+    if ((wanted.access & share::write) != 0 && !subject.created) {
+        // Opening for writing ends the kernel lease, so no delegation may come to rest on it meanwhile.
+        TRY_LET(guard, state::ChangeGuard::take(compound.server.state.files, *subject.node, {}, compound.origin));
+        subject.guard = std::move(guard);
+    }
     if (subject.size) TRY(set_size(compound, subject));
     TRY_LET(permit, permit_for(compound, subject, wanted.access));
     TRY_LET(stateid, state::add_open(*file, wanted, permit, compound.origin));

@@ -91,6 +91,7 @@ TEST_CASE_METHOD(Delegated, "a change waits until the delegation is back") {
 
     await_recall();
     CHECK(server.read_file("file") == "content");
+    CHECK_FALSE(open_locally(server, "file", O_WRONLY));
     CHECK_FALSE(rival.session.poll({}));
     give_back();
     CHECK(rival.finish().status() == Status::ok);
