@@ -1,7 +1,5 @@
 #include "nfs4/state/file.h"
 
-#include "nfs4/state/limits.h"
-
 namespace sluice::nfs4::state {
 namespace {
 

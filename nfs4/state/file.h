@@ -4,6 +4,7 @@
 #include <set>
 
 #include "nfs4/state/client.h"
+#include "nfs4/state/limits.h"
 
 namespace sluice::nfs4::state {
 
@@ -35,6 +36,15 @@ struct File : std::enable_shared_from_this<File> {
         auto state = std::make_shared<T>();
         TRY(enrol(state, T::own_kind, origin.client, node));
         return state;
+    }
+
+    /// Whether the client may add one more to these opens or locks. The mutex is held.
+    static NfsResult<> require_room(const auto& list, const Origin& origin) {
+        const auto is_own = [&](const auto& state) { return state->client == origin.client; };
+        const bool full = list.size() >= limits::owners_per_file &&
+                          std::cmp_greater_equal(std::ranges::count_if(list, is_own), limits::owners_per_file);
+        if (full) return fail(Status::nospc);
+        return {};
     }
 
     /// Takes `state` off its list and wakes the calls that wait. The mutex is held.

@@ -18,6 +18,8 @@ inline constexpr std::uint32_t cached_reply_bytes = 4096;
 /// Opens, lock owners, delegations and layouts together.
 inline constexpr std::size_t states = 1 << 20;
 inline constexpr std::size_t states_per_client = 1 << 17;
+/// Of one client, for opens and for locks each. A call on a file looks at all its owners, so this bounds that time.
+inline constexpr std::size_t owners_per_file = 4096;
 inline constexpr std::size_t delegations = 1 << 15;
 inline constexpr std::size_t delegations_per_client = 1 << 13;
 inline constexpr std::size_t locked_ranges_per_client = 1 << 16;

@@ -152,6 +152,7 @@ NfsResult<Stateid> add_lock(State& basis, const LockRequest& request, Origin& or
     std::shared_ptr<Lock> lock = find_lock(file, basis, owner);
     const bool fresh = !lock;
     if (fresh) {
+        TRY(File::require_room(file.locks, origin));
         TRY_LET(issued, file.issue<Lock>(origin, basis.node));
         lock = file.locks.emplace_back(issued);
         lock->owner = owner;

@@ -42,6 +42,7 @@ NfsResult<Stateid> add_open(File& file, const OpenRequest& request, Permit permi
         return open->advance();
     }
 
+    TRY(File::require_room(file.opens, origin));
     TRY_LET(open, file.issue<Open>(origin, request.node));
     open->owner = request.owner;
     open->permit = std::move(permit);

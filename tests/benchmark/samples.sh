@@ -1,5 +1,6 @@
 # Takes samples and writes them, one JSON object a line, for report.jq.
 # A section's script starts with:  source samples.sh OUT SECONDS ROUNDS ONLY
+# shellcheck disable=SC2034
 
 out=$1 seconds=$2 rounds=$3 only=$4
 : >"$out/samples.json"
