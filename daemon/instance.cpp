@@ -32,6 +32,14 @@ std::unique_ptr<tcp::Listener> listen_on_tcp(rpc::Server& server, const Address&
                                          error.code().message(), remedy_for(error.code())));
 }
 
+bool grant_the_same(const config::Export& one, const config::Export& other) {
+    const auto access = [](const config::Export& rules) {
+        return std::tie(rules.name, rules.path, rules.clients.this_host, rules.clients.networks, rules.read_only,
+                        rules.root_squash, rules.secure_ports);
+    };
+    return access(one) == access(other);
+}
+
 }  // namespace
 
 struct Instance::Parts {
@@ -89,6 +97,10 @@ struct Instance::Parts {
         } catch (...) {
             while (taken > 0) steps[--taken](running);
             throw;
+        }
+        for (const config::Export& before : running.exports) {
+            const auto is_unchanged = [&](const config::Export& after) { return grant_the_same(before, after); };
+            if (std::ranges::none_of(wanted.exports, is_unchanged)) nfs.recall_export(before.name);
         }
     }
 

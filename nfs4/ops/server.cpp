@@ -1,6 +1,7 @@
 #include "nfs4/ops/server.h"
 
 #include "nfs4/ops/compound_loop.h"
+#include "nfs4/state/delegations.h"
 #include "nfs4/state/layouts.h"
 
 namespace sluice::nfs4::ops {
@@ -65,6 +66,20 @@ bool Server::ping(ClientId client, std::function<void(bool answered)> done) {
 
 void Server::recall_layouts(fs::FileKey file) {
     if (const state::FileRef found = shared_->state.files.find(file)) state::recall_layouts(*found);
+}
+
+void Server::recall_export(std::string_view name) {
+    const auto recall = [&](const auto& held) {
+        for (const auto& state : held) {
+            if (state->node->exported().rules().name == name) state->recall();
+        }
+    };
+    for (const state::FileRef& file : shared_->state.files.all()) {
+        const std::lock_guard lock(file->mutex);
+        ++file->layout_recalls;
+        recall(file->layouts);
+        recall(file->delegations);
+    }
 }
 
 }  // namespace sluice::nfs4::ops

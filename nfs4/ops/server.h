@@ -50,6 +50,9 @@ public:
     bool ping(ClientId client, std::function<void(bool answered)> done);
     /// Recalls every layout of a file; what is not returned within a lease is revoked. Never blocks.
     void recall_layouts(fs::FileKey file);
+    /// Recalls every layout and delegation in an export. Their holders work without asking, so this is how a change of
+    /// its rules reaches them.
+    void recall_export(std::string_view name);
 
 private:
     std::unique_ptr<Shared> shared_;

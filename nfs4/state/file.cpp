@@ -53,6 +53,17 @@ FileRef FileTable::find_or_add(fs::FileKey key) {
     return file;
 }
 
+std::vector<FileRef> FileTable::all() {
+    std::vector<FileRef> files;
+    for (Shard& shard : shards_) {
+        const std::lock_guard lock(shard.mutex);
+        for (const auto& entry : shard.files) {
+            if (FileRef file = entry.second.lock()) files.push_back(std::move(file));
+        }
+    }
+    return files;
+}
+
 void FileTable::remove(fs::FileKey key) {
     Shard& shard = shard_of(key);
     const std::lock_guard lock(shard.mutex);

@@ -88,6 +88,7 @@ public:
 
     [[nodiscard]] FileRef find(fs::FileKey key);
     [[nodiscard]] FileRef find_or_add(fs::FileKey key);
+    [[nodiscard]] std::vector<FileRef> all();
     [[nodiscard]] Stateid::Other new_stateid();
 
     /// A file that caused a recall gets no delegation for a while. Files may share the mark.

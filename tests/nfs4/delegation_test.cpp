@@ -249,6 +249,11 @@ TEST_CASE_METHOD(Delegated, "a local rename or change of mode recalls") {
     await_recall();
 }
 
+TEST_CASE_METHOD(Delegated, "a reload that changes the export's rules recalls") {
+    server.reload([](config::Settings& settings) { settings.exports.at(0).read_only = true; });
+    await_recall();
+}
+
 TEST_CASE("a client at its bound of delegations is asked to give some back", "[.root]") {
     constexpr std::size_t bound = state::limits::delegations_per_client;
     rlimit descriptors{};
