@@ -1,4 +1,4 @@
-sluice_test(nfs4_test nfs_fixtures)
+sluice_test(nfs4_test nfs_fixtures allocations)
 
 # Only root can serve several users or call from a privileged port.
 execute_process(COMMAND id -u OUTPUT_VARIABLE user OUTPUT_STRIP_TRAILING_WHITESPACE)

@@ -1,4 +1,5 @@
 #include "tests/nfs4/protocol.h"
+#include "tests/support/allocations.h"
 
 namespace sluice::nfs4::protocol_test {
 namespace {
@@ -154,6 +155,35 @@ TEST_CASE("a client that fills its slots is offered more") {
     const SequenceResult offer = must(channel.call(sequence_of(client, 1)));
     REQUIRE(offer.target_highest_slot > 7);
     CHECK(channel.run(Sequence{offer.session, 1, offer.target_highest_slot}).status() == Status::ok);
+}
+
+TEST_CASE("a session takes a bounded number of connections") {
+    NfsServer server;
+    NfsClient client(server);
+    std::vector<client::Channel> channels;
+    while (channels.size() + 1 < state::limits::connections_per_session) {
+        channels.push_back(server.connect());
+        must(channels.back().call(sequence_of(client, channels.size())));
+    }
+    CHECK(server.connect().run(sequence_of(client, channels.size() + 1)).status() == Status::delay);
+    CHECK(client.status(PutRootFh{}) == Status::ok);
+}
+
+TEST_CASE("the client's pipelined calls allocate nothing") {
+    NfsServer server;
+    server.write_file("file", "content");
+    NfsClient client(server);
+    const Handle file = client.find("file");
+    const auto allocations_of_reads = [&] {
+        const std::size_t before = allocations();
+        for (int read = 0; read < 2000; ++read) {
+            while (client.session.has_free_slot()) must(client.session.send(0, file, Read{anonymous_stateid, 0, 9}));
+            must(client.finish().read<PutFh, Read>());
+        }
+        return allocations() - before;
+    };
+    allocations_of_reads();
+    CHECK(allocations_of_reads() == 0);
 }
 
 TEST_CASE("client IDs follow their owner") {

@@ -3,7 +3,7 @@
 #include <netinet/in.h>
 #include <poll.h>
 
-#include <deque>
+#include <vector>
 
 #include "base/clock.h"
 #include "base/mac.h"
@@ -48,7 +48,7 @@ public:
 
     /// Sends as much as the socket takes.
     Result<> flush(const UniqueFd& socket) {
-        for (; !chunks_.empty(); chunks_.pop_front()) {
+        for (; !chunks_.empty(); chunks_.erase(chunks_.begin())) {
             Chunk& chunk = chunks_.front();
             const ssize_t count =
                 send(socket.get(), chunk.buffer.bytes().data() + chunk.sent, chunk.filled - chunk.sent, MSG_NOSIGNAL);
@@ -83,7 +83,7 @@ private:
     }
 
     BufferPool& buffers_;
-    std::deque<Chunk> chunks_;
+    std::vector<Chunk> chunks_;
     xdr::Encoder encoder_;
     std::size_t unsent_bytes_ = 0;
 };
