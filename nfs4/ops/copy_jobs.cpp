@@ -3,12 +3,22 @@
 namespace sluice::nfs4::ops {
 
 struct CopyJobs::Job {
+    enum class Delivery { settled, on_its_way, lost };
+
+    void send_report() {
+        delivery = Delivery::on_its_way;
+        if (!client->callbacks.submit(report)) delivery = Delivery::lost;
+    }
+
     Stateid id;
     CopyPlan plan;
     state::ClientRef client;
     callback::ReferringCall started_by;
     std::atomic<std::uint64_t> copied{0};
     std::atomic<bool> cancelled{false};
+    /// The CB_OFFLOAD, once the job has finished.
+    callback::Callback report;
+    std::atomic<Delivery> delivery{Delivery::settled};
 
     // The table's mutex guards these.
     bool begun = false;
@@ -21,11 +31,12 @@ bool CopyJobs::start(const Stateid& id, const CopyPlan& plan, const state::Origi
     if (stopping_ || running_ >= max_running || jobs_.size() >= max_jobs) return false;
     const auto job = jobs_[id.other] = std::make_shared<Job>(id, plan, origin.client, origin.call);
     ++running_;
-    workers_.submit([this, job] { run(*job); });
+    workers_.submit([this, job] { run(job); });
     return true;
 }
 
-void CopyJobs::run(Job& job) {
+void CopyJobs::run(const std::shared_ptr<Job>& shared) {
+    Job& job = *shared;
     std::unique_lock lock(mutex_);
     job.begun = true;
     lock.unlock();
@@ -43,7 +54,7 @@ void CopyJobs::run(Job& job) {
     const Status outcome = result                                               ? Status::ok
                            : result.error() == std::errc::operation_would_block ? Status::delay
                                                                                 : Error(result.error()).status;
-    if (!interrupted()) report(job, outcome);
+    if (!interrupted()) report(shared, outcome);
     job.plan = {};
 
     lock.lock();
@@ -53,15 +64,20 @@ void CopyJobs::run(Job& job) {
     finished_.notify_all();
 }
 
-void CopyJobs::report(const Job& job, Status status) {
-    const CopyProgress progress{.count = status == Status::ok ? job.copied.load() : 0,
+void CopyJobs::report(const std::shared_ptr<Job>& job, Status status) {
+    const CopyProgress progress{.count = status == Status::ok ? job->copied.load() : 0,
                                 .committed = Stability::file_sync,
                                 .verifier = std::bit_cast<Verifier>(exports_.write_verifier())};
     // The application is waiting for this, so it is as urgent as a recall.
-    auto callback = callback::Callback::of(CbOffload{job.plan.target_node->handle(), job.id, status, progress},
-                                           callback::Callback::Urgency::recall);
-    callback.referring = job.started_by;
-    std::ignore = job.client->callbacks.submit(std::move(callback));
+    job->report = callback::Callback::of(CbOffload{job->plan.target_node->handle(), job->id, status, progress},
+                                         callback::Callback::Urgency::recall);
+    job->report.referring = job->started_by;
+    job->report.done = [weak = std::weak_ptr(job)](Status answer, xdr::Decoder& /*results*/) {
+        if (const auto reported = weak.lock()) {
+            reported->delivery = answer == Status::cb_path_down ? Job::Delivery::lost : Job::Delivery::settled;
+        }
+    };
+    job->send_report();
 }
 
 NfsResult<std::shared_ptr<CopyJobs::Job>> CopyJobs::find(const Stateid& id, const state::Client& client) {
@@ -89,7 +105,12 @@ NfsResult<> CopyJobs::cancel(const Stateid& id, const state::Client& client) {
 void CopyJobs::sweep() {
     const std::lock_guard lock(mutex_);
     std::erase_if(jobs_, [&](const auto& entry) {
-        return entry.second->outcome && clock_.now() - entry.second->finished > lease_;
+        Job& job = *entry.second;
+        if (!job.outcome) return false;
+        if (job.client->discarded()) return true;
+        // Linux 6.12 never asks about a copy, so without the report its application would wait for ever.
+        if (job.delivery == Job::Delivery::lost) job.send_report();
+        return job.delivery == Job::Delivery::settled && clock_.now() - job.finished > lease_;
     });
 }
 

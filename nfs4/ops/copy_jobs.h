@@ -44,7 +44,7 @@ public:
     NfsResult<OffloadStatusResult> status(const Stateid& id, const state::Client& client);
     /// Blocks until no more is written.
     NfsResult<> cancel(const Stateid& id, const state::Client& client);
-    /// Forgets jobs that finished more than a lease ago.
+    /// Repeats reports that were lost, and forgets reported jobs a lease after they finished.
     void sweep();
     /// Ends every job, and blocks until they have.
     void stop();
@@ -53,8 +53,8 @@ private:
     struct Job;
 
     NfsResult<std::shared_ptr<Job>> find(const Stateid& id, const state::Client& client);
-    void run(Job& job);
-    void report(const Job& job, Status status);
+    void run(const std::shared_ptr<Job>& shared);
+    void report(const std::shared_ptr<Job>& job, Status status);
 
     WorkerPool& workers_;
     fs::ExportTable& exports_;
