@@ -28,8 +28,8 @@ NfsResult<> File::enrol(const StateRef& state, State::Kind kind, const ClientRef
     return {};
 }
 
-void File::note_ended() {
-    --table.states;
+void File::note_ended(std::size_t count) {
+    table.states -= count;
     changed.raise();
 }
 

@@ -50,8 +50,12 @@ struct File : std::enable_shared_from_this<File> {
     /// Takes `state` off its list and wakes the calls that wait. The mutex is held.
     template <class T>
     void unlist(std::vector<std::shared_ptr<T>>& list, const T& state) {
-        std::erase_if(list, [&](const auto& listed) { return listed.get() == &state; });
-        note_ended();
+        unlist_if(list, [&](const T& listed) { return &listed == &state; });
+    }
+
+    template <class T>
+    void unlist_if(std::vector<std::shared_ptr<T>>& list, auto ended) {
+        note_ended(std::erase_if(list, [&](const auto& listed) { return ended(*listed); }));
     }
 
     FileTable& table;
@@ -77,7 +81,7 @@ struct File : std::enable_shared_from_this<File> {
 
 private:
     NfsResult<> enrol(const StateRef& state, State::Kind kind, const ClientRef& client, const fs::NodeRef& node);
-    void note_ended();
+    void note_ended(std::size_t count);
 };
 
 /// The files that have state, and what they have in common. It outlives them.

@@ -13,6 +13,8 @@ struct Lock::Ranges : boost::icl::interval_map<std::uint64_t, LockMode, boost::i
 
 namespace {
 
+using Locks = std::vector<std::shared_ptr<Lock>>;
+
 // Linux asks again every 30 s, which renews its place.
 constexpr std::chrono::seconds waiter_patience{60};
 
@@ -92,10 +94,9 @@ bool try_notify(const File& file, const LockWaiter& waiter) {
 }
 
 /// This runs on reactors, so it leaves out the waiters about whom the kernel must be asked.
-void notify_waiters_for(const Lock& lock) {
-    std::erase_if(lock.file->lock_waiters, [&](const LockWaiter& waiter) {
-        return waiter.obstacle && waiter.obstacle->lock().get() == &lock && try_notify(*lock.file, waiter);
-    });
+void notify_after_release(File& file) {
+    std::erase_if(file.lock_waiters,
+                  [&](const LockWaiter& waiter) { return waiter.obstacle && try_notify(file, waiter); });
 }
 
 void set_range(Lock& lock, const LockRange& range) {
@@ -105,32 +106,49 @@ void set_range(Lock& lock, const LockRange& range) {
     lock.client->locked_ranges += lock.ranges->iterative_size();
 }
 
-/// Gives up the owner's part of `interval`, and frees in the kernel what no other owner holds.
-void release(Lock& lock, const Interval& interval) {
+Locks select(const File& file, auto wanted) {
+    Locks found;
+    std::ranges::copy_if(file.locks, std::back_inserter(found), [&](const auto& lock) { return wanted(*lock); });
+    return found;
+}
+
+/// An owner has a state under each open that it locks through, but what it does last counts for all (RFC 8881 9.5).
+Locks locks_of(const File& file, const ClientRef& client, std::string_view owner) {
+    return select(file, [&](const Lock& lock) { return lock.client == client && lock.owner == owner; });
+}
+
+/// Takes `interval` from these locks, and frees in the kernel what no other holds.
+void release(File& file, const Locks& locks, const Interval& interval) {
     Lock::Ranges freed;
-    const auto [first, last] = lock.ranges->equal_range(interval);
-    for (auto held = first; held != last; ++held) freed.insert({held->first & interval, held->second});
-    set_range(lock, range_of(interval, LockMode::none));
-
-    for (const auto& other : lock.file->locks) {
-        const auto [begin, end] = other->ranges->equal_range(interval);
-        for (auto held = begin; held != end; ++held) freed.erase(held->first);
+    for (const auto& lock : locks) {
+        const auto [first, last] = lock->ranges->equal_range(interval);
+        for (auto held = first; held != last; ++held) freed.insert({held->first & interval, held->second});
+        set_range(*lock, range_of(interval, LockMode::none));
     }
-    for (const auto& entry : freed) std::ignore = lock.node->set_lock(range_of(entry.first, LockMode::none));
-    notify_waiters_for(lock);
+    if (freed.empty()) return;
+
+    for (const auto& other : file.locks) {
+        const auto [first, last] = other->ranges->equal_range(interval);
+        for (auto held = first; held != last; ++held) freed.erase(held->first);
+    }
+    for (const auto& entry : freed) std::ignore = locks.front()->node->set_lock(range_of(entry.first, LockMode::none));
+    notify_after_release(file);
 }
 
-void end_lock(Lock& lock) {
-    release(lock, {0, UINT64_MAX});
-    lock.open = nullptr;
-    lock.client->drop(lock);
-    lock.file->unlist(lock.file->locks, lock);
+/// All together, since each release looks at every other lock.
+void end_locks(File& file, auto doomed) {
+    const Locks locks = select(file, doomed);
+    if (locks.empty()) return;
+    release(file, locks, {0, UINT64_MAX});
+    for (const auto& lock : locks) {
+        lock->open = nullptr;
+        lock->client->drop(*lock);
+    }
+    file.unlist_if(file.locks, [](const Lock& lock) { return !lock.live(); });
 }
 
-std::shared_ptr<Lock> find_lock(const File& file, const State& basis, std::string_view owner) {
-    const auto found = std::ranges::find_if(
-        file.locks, [&](const auto& lock) { return lock->client == basis.client && lock->owner == owner; });
-    return found == file.locks.end() ? nullptr : *found;
+void end_lock(const Lock& doomed) {
+    end_locks(*doomed.file, [&](const Lock& lock) { return &lock == &doomed; });
 }
 
 }  // namespace
@@ -149,13 +167,16 @@ NfsResult<Stateid> add_lock(State& basis, const LockRequest& request, Origin& or
     if ((open.permit.access & needed) == 0) return fail(Status::openmode);
     if (origin.client->locked_ranges >= limits::locked_ranges_per_client) return fail(Status::nospc);
 
-    std::shared_ptr<Lock> lock = find_lock(file, basis, owner);
-    const bool fresh = !lock;
+    const Locks owned = locks_of(file, basis.client, owner);
+    const auto known = std::ranges::find(owned, &open, &Lock::open);
+    const bool fresh = known == owned.end();
+    std::shared_ptr<Lock> lock = fresh ? nullptr : *known;
     if (fresh) {
         TRY(File::require_room(file.locks, origin));
         TRY_LET(issued, file.issue<Lock>(origin, basis.node));
         lock = file.locks.emplace_back(issued);
         lock->owner = owner;
+        lock->open = &open;
     }
     forget_waiter(file, origin.client, owner);
     const auto clear = check_conflicts(file, owner, request.range, origin, conflict,
@@ -165,9 +186,9 @@ NfsResult<Stateid> add_lock(State& basis, const LockRequest& request, Origin& or
         if (request.waits && clear.error() == Status::denied) add_waiter(basis, owner, request.range, conflict);
         return fail(clear.error());
     }
-    lock->open = &open;
+    for (const auto& earlier : owned) set_range(*earlier, {request.range.first, request.range.last, LockMode::none});
     set_range(*lock, request.range);
-    if (request.range.mode == LockMode::read) notify_waiters_for(*lock);
+    if (request.range.mode == LockMode::read) notify_after_release(file);
     return fresh ? lock->id() : lock->advance();
 }
 
@@ -182,7 +203,7 @@ NfsResult<Stateid> Lock::unlock(LockRange range) {
     if (!live()) return fail(Status::bad_stateid);
     // Unlocking the middle of a range splits it, so this too is bounded, though far enough off never to trap a client.
     if (client->locked_ranges >= 2 * limits::locked_ranges_per_client) return fail(Status::nospc);
-    release(*this, interval_of(range));
+    release(*file, locks_of(*file, client, owner), interval_of(range));
     return advance();
 }
 
@@ -200,9 +221,7 @@ void Lock::end(Ending /*ending*/) {
 }
 
 void end_locks_under(const Open& open) {
-    for (const auto& lock : std::vector(open.file->locks)) {
-        if (lock->open == &open) end_lock(*lock);
-    }
+    end_locks(*open.file, [&](const Lock& lock) { return lock.open == &open; });
 }
 
 void notify_lock_waiters(FileTable& files) {

@@ -7,8 +7,8 @@ namespace sluice::nfs4::state {
 using LockRange = fs::Node::LockRange;
 using LockMode = fs::Node::LockMode;
 
-/// One owner's byte-range locks on one file. Conflicts between clients are decided here; the kernel is given the union
-/// of all clients' locks, and decides conflicts with local processes.
+/// One owner's byte-range locks under one open. Conflicts between clients are decided here; the kernel is given the
+/// union of all clients' locks, and decides conflicts with local processes.
 struct Lock final : State {
     static constexpr Kind own_kind = Kind::lock;
     struct Ranges;
