@@ -74,12 +74,18 @@ void Server::recall_export(std::string_view name) {
             if (state->node->exported().rules().name == name) state->recall();
         }
     };
+    const auto is_stranded = [&served = shared_->exports.exports()](const auto& open) {
+        return std::ranges::count(served, &open->node->exported()) == 0;
+    };
+    std::vector<state::StateRef> stranded;
     for (const state::FileRef& file : shared_->state.files.all()) {
         const std::lock_guard lock(file->mutex);
         ++file->layout_recalls;
         recall(file->layouts);
         recall(file->delegations);
+        std::ranges::copy_if(file->opens, std::back_inserter(stranded), is_stranded);
     }
+    for (const state::StateRef& open : stranded) open->end(state::State::Ending::revoked);
 }
 
 }  // namespace sluice::nfs4::ops

@@ -13,7 +13,10 @@ constexpr std::chrono::seconds review_period{1};
 constexpr std::chrono::seconds record_patience{5};
 
 void end_states(const Client& client) {
-    for (const StateRef& state : client.states()) state->end(State::Ending::revoked);
+    // Opens first, because each ends its locks in one sweep.
+    std::vector<StateRef> states = client.states();
+    std::ranges::sort(states, {}, &State::kind);
+    for (const StateRef& state : states) state->end(State::Ending::revoked);
 }
 
 }  // namespace

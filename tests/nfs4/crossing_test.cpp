@@ -1,5 +1,6 @@
 // Calls that cross one another, or that meet state from an unusual side.
 
+#include "nfs4/ops/copy_jobs.h"
 #include "nfs4/state/layouts.h"
 #include "nfs4/state/opens.h"
 #include "tests/nfs4/protocol.h"
@@ -98,6 +99,60 @@ TEST_CASE_METHOD(OneFile, "a waiter hears when the lock that stopped it gives wa
     }
     client.next_callback<CbNotifyLock>();
     CHECK(client.status(opened.file, client.lock_request(opened, LockType::read, 0, 1)) == Status::ok);
+}
+
+TEST_CASE_METHOD(OneFile, "a byte belongs to the open under which its owner last locked it") {
+    const Opened first = must(client.open("file", share::both, 0, "first"));
+    const Opened second = must(client.open("file", share::both, 0, "second"));
+    const Stateid under_first = must(client.call(first.file, client.lock_request(first, LockType::write, 0, 3)));
+    const Stateid under_second = must(client.call(first.file, client.lock_request(second, LockType::write, 2, 2)));
+    CHECK(test_stateid(client, under_first) == Status::ok);
+    must(client.call(first.file, Unlock{.type = LockType::write, .stateid = under_second, .offset = 0, .length = 1}));
+    REQUIRE(client.close(second) == Status::ok);
+
+    const UniqueFd local = open_locally(server, "file", O_RDWR);
+    for (const unsigned byte : {0, 1, 2, 3}) {
+        CAPTURE(byte);
+        struct flock found = {.l_type = F_RDLCK, .l_start = byte, .l_len = 1};
+        REQUIRE(::fcntl(local.get(), F_OFD_GETLK, &found) == 0);
+        CHECK(found.l_type == (byte == 1 ? F_WRLCK : F_UNLCK));
+        CHECK(client.status(first.file, LockTest{LockType::read, byte, 1}) ==
+              (byte == 1 ? Status::denied : Status::ok));
+    }
+}
+
+TEST_CASE_METHOD(OneFile, "state on a removed export ends, since its client cannot give it back") {
+    server.write_file("read");
+    const Opened opened = must(client.open("file"));
+    const Stateid lock = must(client.call(opened.file, client.lock_request(opened, LockType::write, 0, 1)));
+    const Stateid delegation = must(client.open("read", share::read | share::want_any_delegation)).delegation.stateid;
+    const Opened elsewhere = must(client.open(client.find_export("other"), creating(client.open_request("new"))));
+
+    server.reload([](auto& settings) { settings.exports.erase(settings.exports.begin()); });
+    REQUIRE(test_stateid(client, lock) == Status::bad_stateid);
+    CHECK(test_stateid(client, opened.stateid) == Status::bad_stateid);
+    CHECK(client.next_callback<CbRecall>().stateid == delegation);
+    CHECK(test_stateid(client, elsewhere.stateid) == Status::ok);
+}
+
+TEST_CASE_METHOD(OneFile, "the end of a copy is announced until the client has heard of it") {
+    server.write_file("source", std::string(ops::CopyPlan::piece_bytes + 1, 'c'));
+    const Opened source = must(client.open("source"));
+    const Opened target = must(client.open("file"));
+    client.callback_status = Status::delay;
+    const Stateid job = must(client.call(source.file, SaveFh{}, target.file, Copy{source.stateid, target.stateid}))
+                            .progress.job.value();
+    client.next_callback<CbOffload>();
+    for (bool finished = false; !finished;) {
+        finished = must(client.call(target.file, OffloadStatus{job})).finished.has_value();
+    }
+
+    client.callback_status = Status::ok;
+    server.pass(lease + 1s);
+    CHECK(client.next_callback<CbOffload>().job == job);
+    CHECK_FALSE(client.has_callback());
+    server.pass(1s);
+    CHECK(client.status(target.file, OffloadStatus{job}) == Status::bad_stateid);
 }
 
 TEST_CASE("a SEQUENCE that fails for want of room leaves its slot as it was") {
