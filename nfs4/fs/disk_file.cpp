@@ -106,6 +106,7 @@ Result<std::size_t> DiskFile::write(const Caller& caller, std::uint64_t offset, 
 Result<std::size_t> DiskFile::write_to_memory(const Caller& caller, std::uint64_t offset, Bytes data) {
     FileSystem& file_system = inode_->file_system();
     if (!file_system.writes_without_waiting) return fail(would_block);
+    if (inode_->services().identity.needs_worker(caller, Identity::Reach::user)) return fail(would_block);
     const iovec part{const_cast<std::byte*>(data.data()), data.size()};
     const Result<long> count = modify(caller, offset, data.size(), Sync::none,
                                       [&] { return ::pwritev2(descriptor(), &part, 1, offset, RWF_NOWAIT); });

@@ -20,9 +20,17 @@ public:
     [[nodiscard]] bool privileged() const { return privileged_; }
     [[nodiscard]] uid_t uid() const { return uid_; }
 
+    /// A reactor must never switch, not even there and back: the kernel serves RDMA descriptors only to threads that
+    /// still have the very credentials that opened them (ib_safe_file_access).
+    [[nodiscard]] bool needs_worker(const Caller& caller, Reach reach) const {
+        const bool is_itself = reach == Reach::user && uid_ == 0 && caller.credentials.uid == 0;
+        return caller.blocking == Blocking::forbidden && privileged_ && !is_itself;
+    }
+
     /// `call` returns a negative number and sets errno when it fails.
     template <class Call>
     Result<long> as(const Caller& caller, Call call, Reach reach = Reach::user_and_groups) const {
+        if (needs_worker(caller, reach)) return fail(std::errc::operation_would_block);
         const Switch scope(*this, caller.credentials, reach);
         if (!scope.complete()) return fail(std::errc::permission_denied);
         return checked<long>(call());

@@ -299,6 +299,20 @@ TEST_CASE("permits() agrees with the kernel on random modes and ACLs", "[.][root
     }
 }
 
+TEST_CASE("a reactor never takes on a caller's identity, which would cost it its RDMA descriptors", "[.][root]") {
+    Served served(Mode::privileged);
+    const Node::Created made = served.create(served.owner, "file");
+    const Acl acl{{{Tag::owner, 0, everything},
+                   {Tag::user, alice.credentials.uid, everything},
+                   {Tag::owning_group, 0, 0},
+                   {Tag::mask, 0, everything},
+                   {Tag::other, 0, 0}}};
+    must(made.node->change(served.owner, {.acl = acl}));
+    CHECK(must(made.node->permits(alice, R_OK)) == R_OK);
+    CHECK(error_of(made.node->permits(on_reactor(alice), R_OK)) == would_block);
+    CHECK(error_of(made.file->write(on_reactor(alice), 0, bytes_of(served.secret), Sync::none)) == would_block);
+}
+
 TEST_CASE("a daemon with capabilities but not root lends them to no user, and keeps them", "[.][root]") {
     Served served(Mode::privileged);
     served.put("folder/file", "", 0600);
