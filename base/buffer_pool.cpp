@@ -40,13 +40,15 @@ struct BufferPool::Classes {
         const std::size_t count = std::max<std::size_t>(1, std::min(slab_target_bytes, limit / 16) / each);
         const std::size_t size = count * each;
         const std::size_t ceiling = size_class <= largest_small_class ? limit : limit - limit / 8;
-        if (reserved + size > ceiling) release_slabs([](const Slab& slab) { return slab.in_use == 0; });
+        if (reserved + size > ceiling) release_unused();
         if (reserved + size > ceiling) return false;
 
         void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (start == MAP_FAILED) return false;
         const MutableBytes memory(static_cast<std::byte*>(start), size);
-        const Result<std::uint32_t> key = registrar != nullptr ? registrar->add(memory) : 0;
+        Result<std::uint32_t> key = registrar != nullptr ? registrar->add(memory) : 0;
+        // The limit on locked memory may be below the pool's own.
+        if (!key && release_unused()) key = registrar->add(memory);
         if (!key) {
             munmap(start, size);
             return false;
@@ -55,6 +57,13 @@ struct BufferPool::Classes {
         reserved += size;
         for (std::size_t i = count; i-- > 0;) free[size_class].push_back({memory.data() + i * each, &slab});
         return true;
+    }
+
+    /// Returns whether there were any.
+    bool release_unused() {
+        const std::size_t before = reserved;
+        release_slabs([](const Slab& slab) { return slab.in_use == 0; });
+        return reserved < before;
     }
 
     void release_slabs(bool (*unwanted)(const Slab&)) {

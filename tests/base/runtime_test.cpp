@@ -177,7 +177,7 @@ TEST_CASE("a worker pool runs every task once, whoever submits it, before it end
 
 struct Registry final : BufferPool::Registrar {
     Result<std::uint32_t> add(MutableBytes slab) override {
-        if (refuse) return fail(std::errc::not_enough_memory);
+        if (refuse || slabs.size() == most_slabs) return fail(std::errc::not_enough_memory);
         slabs[++last_key] = slab;
         return last_key;
     }
@@ -187,7 +187,19 @@ struct Registry final : BufferPool::Registrar {
     std::map<std::uint32_t, MutableBytes> slabs;
     std::uint32_t last_key = 0;
     bool refuse = false;
+    std::size_t most_slabs = SIZE_MAX;
 };
+
+TEST_CASE("unused buffers make way when no more memory can be registered") {
+    Registry registry;
+    registry.most_slabs = 1;
+    BufferPool pool(8 * mebibyte, &registry);
+    Buffer large = pool.take(mebibyte);
+    REQUIRE(large);
+    CHECK_FALSE(pool.take(kibibyte));
+    large.reset();
+    CHECK(pool.take(kibibyte));
+}
 
 TEST_CASE("buffers never overlap, lie in registered memory, and stay within the bound") {
     const unsigned seed = GENERATE(range(0, 5));
