@@ -24,8 +24,18 @@ using rpc::Outcome;
 constexpr std::uint32_t program = 0x20000099;
 constexpr std::uint32_t last_fragment = 0x80000000;
 
-/// All but the last two answer with their argument, by different routes.
-enum Procedure : std::uint32_t { echo = 1, on_worker, briefly, parked, stuck, call_back, mebibyte_reply, weak };
+/// All but the last three answer with their argument, by different routes.
+enum Procedure : std::uint32_t {
+    echo = 1,
+    on_worker,
+    briefly,
+    parked,
+    stuck,
+    call_back,
+    mebibyte_reply,
+    cold_read,
+    weak
+};
 
 /// Has one callback, and keeps the number that it is answered with.
 struct OneCallback final : rpc::CallbackSource {
@@ -55,6 +65,14 @@ struct Echo final : rpc::Service {
         if (procedure == weak) return Outcome::credential_too_weak;
         if (procedure == on_worker && on_reactor) return Outcome::needs_worker;
         if ((procedure == briefly || procedure == stuck) && on_reactor) return Outcome::needs_worker_briefly;
+        if (procedure == cold_read) {
+            // Like a READ, it takes its buffer before it finds that it must wait.
+            const std::size_t start = call.reply.position();
+            call.reply(Bytes(filler));
+            if (!on_reactor || !call.reply.ok()) return Outcome::replied;
+            call.reply.rewind(start);
+            return Outcome::needs_worker;
+        }
         if (procedure == stuck) unstick.wait();
         if (procedure == call_back) call.connection->attach(callback);
         if (procedure == parked && !call.progress) {
@@ -374,6 +392,18 @@ TEST_CASE("connections that sit on all the memory make way for one that needs it
     rig.pass(4s);
     rig.send(socket, Bytes(large).subspan(100'000));
     CHECK(rig.receive_record(socket).size() > mebibyte);
+}
+
+TEST_CASE("pipelined large reads wait for memory and none fails") {
+    constexpr std::uint32_t reads = 40;
+    Rig rig({.buffer_bytes = 16 * mebibyte});
+    const UniqueFd socket = rig.dial();
+    std::vector<std::byte> calls;
+    for (std::uint32_t xid = 0; xid < reads; ++xid) {
+        for (const std::byte byte : record(call_message(xid, cold_read))) calls.push_back(byte);
+    }
+    rig.send(socket, calls);
+    for (std::uint32_t count = 0; count < reads; ++count) REQUIRE(rig.receive_record(socket).size() > mebibyte);
 }
 
 TEST_CASE("idle connections hold no buffers, and are spread over the reactors") {

@@ -33,7 +33,7 @@ void Lane::note_starvation() {
 void Lane::sweep_later() {
     sweep_timer_ = reactor_.after(sweep_period, [this] {
         const Instant now = reactor_.clock().now();
-        const bool memory_is_short = std::exchange(starved_lately_, false) || buffers.bytes_in_use() > crowded_bytes_;
+        const bool memory_is_short = std::exchange(starved_lately_, false) || is_crowded();
         for (Stream& stream : streams_) stream.check_progress(now, memory_is_short);
         if (++sweeps_ % sweeps_between_trims == 0) {
             calls.trim();

@@ -14,6 +14,7 @@ public:
     void remove(Stream& stream) { streams_.erase(streams_.iterator_to(stream)); }
     /// A stream found no memory: it will be asked to try again.
     void note_starvation();
+    [[nodiscard]] bool is_crowded() const { return buffers.bytes_in_use() > crowded_bytes_; }
 
     const Limits limits;
     BufferPool buffers;

@@ -65,6 +65,8 @@ void Stream::receive() {
 
 void Stream::serve_buffered() {
     while (is_open() && has_capacity()) {
+        // A call does not say how large its reply will be, and one that finds no memory for it fails.
+        if (calls_in_service() > 0 && lane_.is_crowded()) return stop_for(Stop::needs_memory);
         rpc::ServedCall* call = lane_.calls.take();
         if (call == nullptr) return stop_for(Stop::needs_memory);
         auto record = reader_->next();
