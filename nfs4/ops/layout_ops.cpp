@@ -89,8 +89,10 @@ NfsResult<std::optional<std::uint64_t>> handle(Compound& compound, const LayoutC
         TRY(compound.server.state.recovery.admit_reclaim(compound.client()));
         TRY(check_mode(compound, *compound.current.node, share::write, true));
     } else {
-        TRY_LET(layout, compound.state_of<state::Layout>(request.stateid));
-        if (!layout->is_writable()) return fail(Status::badiomode);
+        // After a restart or a revocation. Linux ignores BADLAYOUT, but would fail an fsync for a bad stateid.
+        const auto layout = compound.state_of<state::Layout>(request.stateid);
+        if (!layout) return fail(Status::badlayout);
+        if (!(*layout)->is_writable()) return fail(Status::badiomode);
     }
     return distributed->commit_layout(request.last_byte_written);
 }

@@ -28,6 +28,7 @@ NfsResult<> check_grantable(const File& file, IoMode mode, const ClientRef& clie
     if (access == 0) return fail(Status::bad_stateid);
     if (mode == IoMode::read_write && (access & share::write) == 0) return fail(Status::openmode);
     const auto held = layout_of(file, client);
+    if (held && held->live()) held->remind();
     if (held && (held->recalled() || !held->live())) return fail(Status::recallconflict);
     if (file.resizers > 0 || file.table.clock.now() < file.no_layouts_until) return fail(Status::layouttrylater);
     return {};

@@ -23,6 +23,9 @@ struct Layout final : Recallable {
 private:
     callback::Callback new_recall() override;
     [[nodiscard]] bool abandoned() const override;
+    /// A write that ends after the recall leaves Linux holding the layout for a LAYOUTCOMMIT. Its writeback thread
+    /// would send that, but may itself be waiting for a new layout. Each recall has it sent, which ends the deadlock.
+    [[nodiscard]] bool needs_reminders() const override { return true; }
 };
 
 /// Leave to prepare a layout, which lapses if the file's layouts are recalled meanwhile.

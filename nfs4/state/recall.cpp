@@ -4,6 +4,7 @@ namespace sluice::nfs4::state {
 namespace {
 
 constexpr std::chrono::milliseconds resend_pause{200};
+constexpr std::chrono::seconds reminder_pause{1};
 /// A client can deny a delegation that it has received but not yet filed, so one denial proves nothing.
 constexpr unsigned denials_believed = 4;
 
@@ -14,6 +15,12 @@ void Recallable::recall() {
     // A client whose lease has run out keeps state only as a courtesy, and a local process may be waiting.
     deadline_ = file->table.clock.now() + (client->expired() ? Duration::zero() : file->table.lease);
     file->table.look_again(*this, *deadline_);
+    message_ = new_recall().operation;
+    send();
+}
+
+void Recallable::remind() {
+    if (!std::exchange(reminder_due_, std::nullopt)) return;
     message_ = new_recall().operation;
     send();
 }
@@ -39,11 +46,15 @@ void Recallable::send_later() {
 }
 
 void Recallable::on_answer(Status status) {
-    if (status == Status::ok) return;
+    if (status == Status::ok && !needs_reminders()) return;
     const bool denied = status == Status::badhandle || status == Status::bad_stateid;
     {
         const std::lock_guard lock(file->mutex);
         if (!live()) return;
+        if (status == Status::ok) {
+            reminder_due_ = file->table.clock.now() + reminder_pause;
+            return file->table.look_again(*this, *reminder_due_);
+        }
         // The reply to a partial return has overtaken the recall, which the client would now refuse for ever.
         if (status == Status::old_stateid) message_ = new_recall().operation;
         const bool forgotten = status == Status::nomatching_layout || (denied && ++denials_ == denials_believed);
@@ -63,6 +74,7 @@ bool Recallable::follow_up() {
     }
     if (now >= *deadline_) return true;
     if (std::exchange(must_resend_, false)) send();
+    if (reminder_due_ && now >= *reminder_due_) remind();
     return false;
 }
 

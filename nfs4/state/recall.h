@@ -8,6 +8,8 @@ namespace sluice::nfs4::state {
 struct Recallable : State {
     /// Asks for it back, once. The file's mutex is held.
     void recall();
+    /// Recalls it anew, if the client has agreed to the last recall. The file's mutex is held.
+    void remind();
     /// Repeats a recall that did not get through. Returns whether the state is overdue and must be revoked.
     [[nodiscard]] bool follow_up();
     [[nodiscard]] bool recalled() const { return deadline_.has_value(); }
@@ -22,6 +24,7 @@ protected:
     virtual callback::Callback new_recall() = 0;
     /// The client should have returned it unasked.
     [[nodiscard]] virtual bool abandoned() const = 0;
+    [[nodiscard]] virtual bool needs_reminders() const { return false; }
 
 private:
     void send();
@@ -30,6 +33,8 @@ private:
 
     std::optional<Instant> deadline_;
     std::vector<std::byte> message_;
+    /// Set while the client has agreed and the state is still out.
+    std::optional<Instant> reminder_due_;
     bool must_resend_ = false;
     unsigned denials_ = 0;
 };
