@@ -1,6 +1,7 @@
 #include "base/database.h"
 
 #include <sqlite3.h>
+#include <sys/stat.h>
 
 #include <map>
 #include <mutex>
@@ -56,6 +57,8 @@ Bytes Database::Row::bytes(int column) const {
 Database::Database(const std::string& path, std::initializer_list<const char*> migrations, Durability durability)
     : handle_(std::make_unique<Handle>()) {
     handle_->path = path;
+    // Some hold keys, so each is private from its first moment. SQLite reports whatever goes wrong here.
+    ::mknod(path.c_str(), S_IFREG | S_IRUSR | S_IWUSR, 0);
     sqlite3* connection = nullptr;
     const int opened = sqlite3_open(path.c_str(), &connection);
     handle_->connection.reset(connection);
