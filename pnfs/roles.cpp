@@ -23,10 +23,6 @@ struct Roles::Parts {
 
     /// Returns whether the daemon has just become one.
     bool become_metadata_server(const config::Settings& settings) {
-        for (const config::Export& exported : settings.exports) {
-            if (exported.layout != config::Layout::mirrored) continue;
-            throw std::runtime_error(fmt::format("export.{}.layout: mirrored is not ready; use striped", exported.name));
-        }
         if (metadata_server || settings.data_servers.empty()) return false;
         metadata_server.emplace(settings.server, load_key(settings), exports, clock, [this](nfs4::fs::FileKey file) {
             if (started) recall(file);
@@ -101,7 +97,7 @@ void Roles::reload(const config::Settings& settings) {
 }
 
 void Roles::finish_fencing() {
-    if (auto* server = parts_->cluster.server()) server->finish_fencing();
+    if (auto* server = parts_->cluster.server()) server->tidy();
 }
 
 std::vector<DataServerReport> Roles::data_servers() const {
@@ -139,6 +135,8 @@ Roles::Answer<> Roles::cancel_drain(const std::string& name) {
 Roles::Answer<AdoptionReport> Roles::adopt(const std::string& path) {
     if (parts_->cluster.server() == nullptr) return fail(no_cluster);
     TRY_LET(top, metadata::look_up(parts_->exports, path));
+    // Lets go of the files that have just been removed.
+    parts_->cluster.server()->tidy();
     return metadata::adopt(parts_->cluster.server()->context(), top);
 }
 

@@ -23,9 +23,11 @@ enum class Procedure : std::uint32_t {
     reload,
     evict,
     drain,
-    ping
+    ping,
+    undrain,
+    adopt
 };
-inline constexpr Procedure last_procedure = Procedure::ping;
+inline constexpr Procedure last_procedure = Procedure::adopt;
 
 struct Request {
     Procedure procedure{};

@@ -45,15 +45,21 @@ Json evict(const Instance& instance, const std::string& name) {
     return evicted;
 }
 
-Json layout(pnfs::Roles& roles, const std::string& path) {
-    const auto report = roles.layout(path);
-    if (!report) throw std::runtime_error(report.error());
-    return reports::layout(*report);
+template <class T>
+T or_throw(pnfs::Roles::Answer<T> answer) {
+    if (!answer) throw std::runtime_error(answer.error());
+    if constexpr (!std::is_void_v<T>) return *std::move(answer);
 }
 
-Json drain(pnfs::Roles& roles, const std::string& name) {
-    if (const auto started = roles.drain(name); !started) throw std::runtime_error(started.error());
+Json drain(pnfs::Roles& roles, const admin::Request& request) {
+    or_throw(request.procedure == admin::Procedure::drain ? roles.drain(request.subject)
+                                                          : roles.cancel_drain(request.subject));
     return list_of(roles.data_servers(), reports::data_server);
+}
+
+Json adopt(pnfs::Roles& roles, const std::string& path) {
+    const pnfs::AdoptionReport report = or_throw(roles.adopt(path));
+    return {{"adopted", report.adopted}, {"copies", report.copies}};
 }
 
 Json ping(const Instance& instance, const admin::Request& request, const admin::Abandoned& abandoned) {
@@ -88,8 +94,10 @@ admin::Answer Commands::operator()(const admin::Request& request, const admin::A
             case evict: return daemon::evict(instance_, request.subject);
             case ping: return daemon::ping(instance_, request, abandoned);
             case data_servers: return list_of(instance_.roles().data_servers(), reports::data_server);
-            case layout: return daemon::layout(instance_.roles(), request.subject);
-            case drain: return daemon::drain(instance_.roles(), request.subject);
+            case layout: return reports::layout(or_throw(instance_.roles().layout(request.subject)));
+            case drain:
+            case undrain: return daemon::drain(instance_.roles(), request);
+            case adopt: return daemon::adopt(instance_.roles(), request.subject);
         }
         throw std::runtime_error("there is no such command");
     };

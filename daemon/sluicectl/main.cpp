@@ -43,10 +43,11 @@ bool show(const Invocation& invocation) {
     return true;
 }
 
-bool layout(const Invocation& invocation) {
+template <Procedure procedure, auto view>
+bool show_for_path(const Invocation& invocation) {
     Invocation absolute = invocation;
     absolute.subject = std::filesystem::absolute(invocation.subject);
-    return show<Procedure::layout, views::layout>(absolute);
+    return show<procedure, view>(absolute);
 }
 
 bool ping(const Invocation& invocation) {
@@ -66,12 +67,14 @@ constexpr auto commands = std::to_array<Command>({
     {"clients", "", "each client and the state it holds", show<Procedure::clients, views::clients>},
     {"connections", "", "each connection's credit ledger", show<Procedure::connections, views::connections>},
     {"data-servers", "", "health, space and pending work", show<Procedure::data_servers, views::data_servers>},
-    {"layout", "FILE", "where a file's bytes are", layout},
+    {"layout", "FILE", "where a file's bytes are", show_for_path<Procedure::layout, views::layout>},
     {"top", "", "live rates, with the busiest operations and connections", top},
     {"doctor", "", "check the RDMA fabric, the limits and the data servers", doctor},
     {"reload", "", "read the configuration file again", show<Procedure::reload, views::reload>},
     {"evict", "CLIENT", "end a client's state; CLIENT is an id or an address", show<Procedure::evict, views::evict>},
     {"drain", "DATA_SERVER", "move every file off a data server", show<Procedure::drain, views::drain>},
+    {"undrain", "DATA_SERVER", "put a data server back into use", show<Procedure::undrain, views::data_servers>},
+    {"adopt", "PATH", "make files restored from a backup readable", show_for_path<Procedure::adopt, views::adopt>},
     {"ping", "CLIENT", "time callbacks to a client, or with --all to each", ping},
 });
 
@@ -96,7 +99,7 @@ std::string help() {
     std::ostringstream text;
     text << "Usage: sluicectl [--socket PATH] [--json] COMMAND\n\nCommands:\n";
     for (const Command& command : commands) {
-        text << fmt::format("  {:20}{}\n", fmt::format("{} {}", command.name, command.subject), command.purpose);
+        text << fmt::format("  {:22}{}\n", fmt::format("{} {}", command.name, command.subject), command.purpose);
     }
     text << '\n' << options();
     return text.str();

@@ -102,9 +102,11 @@ std::string data_servers(const Json& answer) {
                   {"SIZE", "/total_bytes", size},
                   {"FREE", "/available_bytes", size},
                   {"TO-REPAIR", "/files_to_repair"},
+                  {"REPAIRED", "/bytes_repaired", size},
                   {"TO-REMOVE", "/objects_to_remove"},
                   {"DRAIN", "/drain"},
                   {"TO-DRAIN", "/objects_to_drain"},
+                  {"DRAINED", "/bytes_drained", size},
                   {"PROBLEM", "/problem"}},
                  "No data servers.");
 }
@@ -137,6 +139,10 @@ std::string evict(const Json& answer) {
 std::string drain(const Json& answer) {
     return data_servers(answer) +
            "\nThe drain goes on in the background; `sluicectl data-servers` shows its progress.\n";
+}
+
+std::string adopt(const Json& answer) {
+    return sheet(answer, {{"Files adopted", "/adopted"}, {"Copies left unreadable", "/copies"}});
 }
 
 std::string ping(const Json& answer) {

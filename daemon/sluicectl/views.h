@@ -13,6 +13,7 @@ namespace sluice::daemon::ctl::views {
 [[nodiscard]] std::string reload(const Json& answer);
 [[nodiscard]] std::string evict(const Json& answer);
 [[nodiscard]] std::string drain(const Json& answer);
+[[nodiscard]] std::string adopt(const Json& answer);
 [[nodiscard]] std::string ping(const Json& answer);
 
 }  // namespace sluice::daemon::ctl::views

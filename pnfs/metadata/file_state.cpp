@@ -274,7 +274,14 @@ NfsResult<> FileState::begin_writing(const nfs4::fs::Caller& caller, bool by_lay
     }
     // Mirrors must be found after a crash even if nobody looks at the file.
     if (!by_layout || file.is_mirrored() || file.fresh_in != context.self.incarnation) record.set_writing(true);
+    // Stripes that were never written need no drain: when their store has gone, mending finds them another.
+    const bool has_homeless_stripes = !file.is_mirrored() && any_share([&](const Share& share) {
+        return !share.may_have_object() && !context.fleet.server_of(share.store) &&
+               context.fleet.is_leaving(share.store);
+    });
+    if (has_homeless_stripes) record.mark_changed(Urgency::in_cache);
     TRY(save());
+    if (has_homeless_stripes) return fail(Status::delay);
     return fence([](const Share& share) { return !share.is_current(); });
 }
 
@@ -292,7 +299,8 @@ NfsResult<Terms> FileState::admit(StoreId store, Serial grant, Need need) {
     TRY(need == Need::write ? prepare_write(*share) : catch_up(*share));
     if (need == Need::size) TRY(refresh());
     if (!share->is_current()) return fail(Status::pnfs_no_layout);
-    return note_admission(*share, grant, need == Need::write);
+    // A writer that has to ask is moving from store to store, and each would have to be fenced for the next.
+    return note_admission(*share, grant, need == Need::write, need != Need::write);
 }
 
 std::optional<Terms> FileState::issue_ticket(Share& share, Serial grant, bool writable) {
@@ -301,13 +309,14 @@ std::optional<Terms> FileState::issue_ticket(Share& share, Serial grant, bool wr
     });
     if (is_owed_something(share) || !record.is_saved() || !context.fleet.is_up(share.store)) return std::nullopt;
     if (writable && others_rely_on_size) return std::nullopt;
-    return note_admission(share, grant, writable);
+    return note_admission(share, grant, writable, true);
 }
 
-Terms FileState::note_admission(Share& share, Serial grant, bool writing) {
+Terms FileState::note_admission(Share& share, Serial grant, bool writing, bool may_be_final) {
     const Placement& file = placement();
     const bool size_is_final =
-        file.is_mirrored() || !any_share([&](const Share& other) { return &other != &share && is_dirty(other); });
+        file.is_mirrored() ||
+        (may_be_final && !any_share([&](const Share& other) { return &other != &share && is_dirty(other); }));
     Share::Activity& activity = share.activity;
     activity.admitted = true;
     activity.knows_size |= size_is_final;

@@ -76,7 +76,7 @@ private:
     [[nodiscard]] control::Settle request_for(const Share& share, bool sync) const;
     void take_answer(Share& share, const control::Settle& request, const control::Settle::Response& answer);
     void take_failure(Share& share, nfs4::Status status);
-    Terms note_admission(Share& share, Serial grant, bool writing);
+    Terms note_admission(Share& share, Serial grant, bool writing, bool may_be_final);
     void forget_ended_admissions();
     void cut_shares(std::uint64_t size);
 

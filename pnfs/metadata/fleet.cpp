@@ -40,6 +40,7 @@ void Fleet::configure(const std::vector<config::DataServer>& servers) {
             }
         }
     }
+    configured_ = true;
     for (const auto& [name, server] : dropped) server->stop();
     for (const auto& server : added) server->start();
     for (const auto& server : added) server->await_first_heartbeat();
@@ -125,15 +126,17 @@ bool Fleet::is_lost(StoreId store) const {
                (health.state == DataServer::State::down && self_.clock.now() - health.down_since > self_.lease);
     };
     if (const auto server = server_of(store)) return overdue(*server);
-    return std::ranges::all_of(members(),
-                               [&](const Member& m) { return m.store != StoreId::none || overdue(*m.server); });
+    return configured_ && std::ranges::all_of(members(), [&](const Member& m) {
+               return m.store != StoreId::none || overdue(*m.server);
+           });
 }
 
 bool Fleet::is_leaving(StoreId store) const {
     if (!server_of(store)) {
         // A server that has never answered under its present name may yet turn out to have it.
+        if (!configured_) return false;
         const auto all = members();
-        return !all.empty() && std::ranges::count(all, StoreId::none, &Member::store) == 0;
+        return std::ranges::count(all, StoreId::none, &Member::store) == 0;
     }
     const std::lock_guard lock(mutex_);
     return known_.at(store).drain != Journal::Drain::no;

@@ -66,6 +66,8 @@ private:
     Journal& journal_;
     const std::function<void()> on_change_;
     WorkerPool callers_;
+    /// Clients may call before the first configure().
+    std::atomic<bool> configured_{false};
 
     /// Makes changes to `known_` one at a time, so that `mutex_` is not held while the journal is written.
     std::mutex changing_;

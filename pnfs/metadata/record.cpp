@@ -76,6 +76,7 @@ void Record::bury() {
 }
 
 void Record::abandon() {
+    journalled_.writing = journalled_.writing || placement.fresh_in != Incarnation::none;
     if (journalled_.writing) context_.journal.bequeath(placement.object, journalled_);
 }
 

@@ -13,14 +13,6 @@ namespace {
 constexpr std::array state_names{"down", "up", "refused"};
 constexpr std::array drain_names{"", "draining", "drained"};
 
-bool same_rights(const config::Export& left, const config::Export& right) {
-    const auto rights = [](const config::Export& rules) {
-        return std::tie(rules.clients.this_host, rules.clients.networks, rules.read_only, rules.root_squash,
-                        rules.secure_ports);
-    };
-    return rights(left) == rights(right);
-}
-
 std::string_view describe(const Share& share) {
     if (share.standing == Share::Standing::retired) return "retired";
     if (share.standing == Share::Standing::stale) return "stale";
@@ -58,17 +50,6 @@ void Server::start(const Address& address, const std::vector<config::DataServer>
 }
 
 void Server::reload(const std::vector<config::DataServer>& data_servers) {
-    // A layout is the right to use the data servers, so it must not outlast the rules that gave it.
-    decltype(rules_) rules;
-    for (const fs::Export* exported : context_.exports.exports()) rules[exported] = &exported->rules();
-    for (const auto& file : files_.all_in_memory()) {
-        const fs::Export* exported = &file->node()->exported();
-        const bool unchanged =
-            rules.contains(exported) && rules_.contains(exported) && same_rights(*rules[exported], *rules_[exported]);
-        if (!unchanged && file->grants().has_any()) context_.recall(file->node()->key());
-    }
-    rules_ = std::move(rules);
-
     fleet_.configure(data_servers);
     housekeeper_.request_recovery();
     mender_.wake();

@@ -24,7 +24,8 @@ public:
 
     Result<> place(const nfs4::fs::NodeRef& file);
     nfs4::NfsResult<Terms> admit(const control::Admit& question);
-    void finish_fencing() { housekeeper_.tidy(true); }
+    /// Does now what the housekeeper would do in a moment.
+    void tidy() { housekeeper_.tidy(false); }
 
     [[nodiscard]] std::vector<DataServerReport> data_servers();
     [[nodiscard]] LayoutReport report(File& file) const;
@@ -42,8 +43,6 @@ private:
     FileTable files_;
     Housekeeper housekeeper_;
     Mender mender_;
-    /// The rules under which the layouts that are out were granted.
-    std::map<const nfs4::fs::Export*, const config::Export*> rules_;
     bool stopped_ = false;
 };
 

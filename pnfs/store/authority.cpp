@@ -69,7 +69,11 @@ AuthorityRef Authorities::find(Incarnation incarnation) const {
 
 AuthorityRef Authorities::await(Incarnation incarnation) const {
     std::unique_lock lock(mutex_);
-    greeted_.wait_until(lock, started_ + first_heartbeat_wait, [&] { return stopped_ || find_locked(incarnation); });
+    greeted_.wait_until(lock, started_ + first_heartbeat_wait, [&] {
+        return stopped_ || std::ranges::any_of(by_sender_, [&](const auto& entry) {
+                   return entry.second->incarnation() >= incarnation;
+               });
+    });
     return find_locked(incarnation);
 }
 

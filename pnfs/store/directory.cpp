@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/statvfs.h>
 
 #include <filesystem>
@@ -96,6 +98,9 @@ Directory::Directory(const std::string& path, const std::string& state_dir)
     if (!found) format();
     if (!remembered) write_label(state_dir, id_);
     volume_ = identify_volume(root_.get());
+    struct statfs volume {};
+    syncs_name_with_new_file_ =
+        ::fstatfs(root_.get(), &volume) == 0 && (volume.f_type == EXT4_SUPER_MAGIC || volume.f_type == XFS_SUPER_MAGIC);
 }
 
 void Directory::format() {

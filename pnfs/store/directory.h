@@ -25,6 +25,8 @@ public:
     [[nodiscard]] Result<> remove(const ObjectId& object) const;
     /// Puts the creation or removal of an object on the disk.
     [[nodiscard]] Result<> sync_name(const ObjectId& object) const;
+    /// Whether syncing a file that has just been created covers its name too. Never blocks.
+    [[nodiscard]] bool syncs_name_with_new_file() const { return syncs_name_with_new_file_; }
 
 private:
     void format();
@@ -34,6 +36,7 @@ private:
     UniqueFd root_;
     StoreId id_{};
     std::uint64_t volume_ = 0;
+    bool syncs_name_with_new_file_ = false;
 };
 
 }  // namespace sluice::pnfs::store

@@ -102,6 +102,7 @@ Result<> Object::create() {
     const std::lock_guard lock(mutex_);
     if (file_ >= 0) return {};
     TRY_LET(file, directory_.create(id_));
+    is_new_ = true;
     file_ = file.release();
     return {};
 }
@@ -124,6 +125,7 @@ Result<> Object::sync() {
         return failure;
     }
     raise_to(synced_length_, length);
+    if (is_new_ && directory_.syncs_name_with_new_file()) name_is_synced_ = true;
     return sync_name();
 }
 

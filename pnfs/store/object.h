@@ -78,6 +78,7 @@ private:
     std::atomic<std::uint64_t> synced_length_{0};
     /// 0 until it is written during this Object's life.
     std::atomic<std::int64_t> stamp_{0};
+    std::atomic<bool> is_new_{false};
     std::atomic<bool> name_is_synced_{false};
 
     /// Guards opening the descriptor, and the members below.

@@ -9,7 +9,7 @@ readonly tree_files=300 tree=/dev/shm/tree
 
 start_sluice() {
     configure_cluster "$@"
-    start_cluster --tcp.listen=off "--rdma.listen=*:${ports[Sluice]}"
+    start_cluster "--tcp.listen=*:2060" "--rdma.listen=*:${ports[Sluice]}"
     mkdir -p "$export_dir"/{Sluice,nfsd}
 }
 

@@ -1,0 +1,15 @@
+add_library(cluster_fixtures STATIC cluster.cpp layout_client.cpp)
+target_link_libraries(cluster_fixtures PUBLIC nfs_fixtures daemon_admin PRIVATE nlohmann_json::nlohmann_json)
+target_compile_definitions(cluster_fixtures PRIVATE SLUICED="$<TARGET_FILE:sluiced>")
+
+sluice_test(pnfs_test cluster_fixtures)
+add_executable(cluster_costs cluster_costs.cpp)
+target_link_libraries(cluster_costs PRIVATE cluster_fixtures)
+add_dependencies(pnfs_test sluiced)
+add_dependencies(cluster_costs sluiced)
+
+# Only root can serve several users.
+execute_process(COMMAND id -u OUTPUT_VARIABLE user OUTPUT_STRIP_TRAILING_WHITESPACE)
+if(user EQUAL 0)
+    add_test(NAME pnfs_root_test COMMAND pnfs_test [root])
+endif()
