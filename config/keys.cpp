@@ -22,7 +22,7 @@ std::vector<Key> daemon_keys(Settings& settings) {
         {"server", "workers", number_or_auto(server.workers, 1, 1024), on_restart},
         {"tcp", "listen", listener(settings.tcp.listen, nfs_port), on_restart},
         {"rdma", "listen", rdma_listener(rdma), on_restart},
-        {"rdma", "credits", number(rdma.credits, 1, 16384)},
+        {"rdma", "credits", number(rdma.credits, 1, 65535)},
         {"rdma", "callback_credits", number(rdma.callback_credits, 1, 1024)},
         {"rdma", "recv_batch", number(rdma.recv_batch, 0, 1024)},
         {"rdma", "ack_timeout_ms", ack_timeout(rdma.ack_timeout_exponent)},

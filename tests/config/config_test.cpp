@@ -135,7 +135,7 @@ TEST_CASE_METHOD(Site, "a comment mark never silently cuts a path") {
 TEST_CASE_METHOD(Site, "a wrong file is refused with its line, the key and what is allowed") {
     const std::string one_server = "[data_server.a]\ntcp = 192.0.2.2\n[export.x]\npath = data\n";
     const auto [text, complaint] = GENERATE_COPY(table<std::string, std::string>({
-        {"[rdma]\n\ncredits = 0", ":3: rdma.credits: cannot be \"0\"; allowed: a whole number from 1 to 16384"},
+        {"[rdma]\n\ncredits = 0", ":3: rdma.credits: cannot be \"0\"; allowed: a whole number from 1 to 65535"},
         {"[rdma]\ncredits = 4294967297", ":2: rdma.credits: cannot be"},
         {"[rdma]\ncredits = 64#x", ":2: rdma.credits: cannot be \"64#x\""},
         {"[rdma]\ncredits = # none", ":2: rdma.credits: cannot be \"\""},

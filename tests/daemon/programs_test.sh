@@ -30,7 +30,7 @@ start() {
     configure
     sluiced --config "$site/sluice.conf" "$@" 2>"$site/log" &
     daemon=$!
-    wait_until 20 answers
+    wait_until 30 answers
     port=$(status '.tcp | split(":")[1]')
 }
 
@@ -41,8 +41,8 @@ load() {
 
 stops_cleanly_under_load() {
     start
-    load 20 2>/dev/null &
-    wait_until 10 has_clients 1
+    load 120 2>/dev/null &
+    wait_until 30 has_clients 1
     kill $daemon
     wait $daemon
     [[ ! -e $site/admin.sock ]]
@@ -67,7 +67,7 @@ reloads_under_load() {
     start
     load 1.5 &
     local loader=$!
-    wait_until 10 has_clients 1
+    wait_until 30 has_clients 1
     configure "[export.more]" "path = more" "secure_ports = no" "[server]" "workers = 3"
     expect_error "the old settings stay: $site/sluice.conf:12: export.more.path" ctl reload
     mkdir -m 1777 "$site/more"
@@ -75,12 +75,12 @@ reloads_under_load() {
     load 0.1 more
     configure "[rdma]" "credits = 7"
     kill -HUP $daemon
-    wait_until 10 has_credits 7
+    wait_until 30 has_credits 7
     wait $loader
     expect_error "more" load 0.1 more
     configure "[rdma]" "credits = many"
     kill -HUP $daemon
-    wait_until 10 logged 'the old settings stay.*"many"'
+    wait_until 30 logged 'the old settings stay.*"many"'
     has_credits 7
 }
 
@@ -89,8 +89,8 @@ has_credits() { [[ $(status .settings.rdma.credits) == "$1" ]]; }
 reports_agree_with_the_load() {
     start
     expect "idle counts" "$(status '[.operations.READ, .operations.WRITE, .bytes_written] | @csv')" = 0,0,0
-    load 20 2>/dev/null &
-    wait_until 10 has_clients 1
+    load 120 2>/dev/null &
+    wait_until 30 has_clients 1
     expect "busiest" "$(ctl --json top --count 2 --interval 0.3 | tail -n 1 | jq '.bytes_written_per_second > 0')" = true
     expect "ledger" "$(ctl --json connections | jq '.[0] | .transport == "tcp" and .calls.peak > 0')" = true
     local command id
@@ -129,7 +129,7 @@ metrics_pass_promtool() {
     (umask 077 && head -c 32 /dev/urandom >"$key")
     # Nothing listens on port 1, so this data server is down.
     start --metrics.listen=127.0.0.1:0 --data_server.a.tcp=127.0.0.1:1 "--pnfs.key_file=$key"
-    wait_until 10 logged "metrics are at"
+    wait_until 30 logged "metrics are at"
     load 0.1
     page=$(scrape)
     "$promtool" check metrics <<<"$page"

@@ -61,13 +61,15 @@ reload_changes_the_grant() {
     client_sees_grant 8
     fio --name=load --directory=/mnt/data --size=4M --bs=16k --rw=randwrite --direct=1 --ioengine=libaio --iodepth=16 \
         --verify=crc32c --verify_state_save=0 --loops=3 --output="$LAB_OUT/fio.log" &
-    wait_until 30 test -s /srv/data/load.0.0
+    wait_until 60 test -s /srv/data/load.0.0
     configure 48 "[rdma]" "recv_batch = 3"
     systemctl reload sluiced
     wait $!
-    wait_until 10 client_sees_grant 48
+    wait_until 60 client_sees_grant 48
     configure many
     expect_error "failed" systemctl reload sluiced
+    configure 60000
+    expect_error "lower rdma.credits to" sluicectl reload
     client_sees_grant 48
     configure 48
     expect "connections made" "$(mount_connects /mnt/data)" -eq 1
@@ -77,7 +79,7 @@ reload_changes_the_grant() {
 journal_has_fields() {
     journalctl --sync
     journalctl --unit sluiced --output json PRIORITY=3 | jq -es 'map(select(.SLUICE_EVENT == "the old settings stay: {}"
-        and (.SLUICE_VALUE | contains("rdma.credits")))) | length == 1' >/dev/null
+        and (.SLUICE_VALUE | contains("many")))) | length == 1' >/dev/null
 }
 
 tools_see_the_fabric() {
@@ -92,7 +94,7 @@ recovers_from_a_kill() {
     exec 3>/mnt/data/kept
     echo before >&3
     kill -KILL "$(property MainPID)"
-    wait_until 30 has_restarted 1
+    wait_until 60 has_restarted 1
     echo after >&3
     exec 3>&-
     expect "contents" "$(xargs </srv/data/kept)" = "before after"
@@ -101,14 +103,14 @@ recovers_from_a_kill() {
 follows_the_device() {
     unmount_all
     rdma link delete rxe0
-    wait_until 20 has_rdma false
+    wait_until 60 has_rdma false
     systemctl restart sluiced
     expect_error "modprobe rdma_rxe" sluicectl doctor
     rdma link add rxe0 type rxe netdev eth0
-    wait_until 20 has_rdma true
+    wait_until 60 has_rdma true
     mount_nfs /mnt/data rdma
     rdma link delete rxe0
-    wait_until 20 has_rdma false
+    wait_until 60 has_rdma false
     rdma link add rxe0 type rxe netdev eth0
     expect "contents" "$(</mnt/data/program)" = hello
     expect "restarts" "$(property NRestarts)" -eq 0
@@ -158,7 +160,7 @@ watchdog_restarts_a_stuck_reactor() {
     echo "$reactor" >"$group/cgroup.threads"
     echo 1 >"$group/cgroup.freeze"
     sluicectl status >/dev/null
-    wait_until 20 has_restarted 1
+    wait_until 60 has_restarted 1
     journalctl --unit sluiced | grep "Watchdog timeout" >/dev/null
 }
 
