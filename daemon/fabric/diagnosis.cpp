@@ -66,13 +66,15 @@ void look_for_loss(Chart& chart) {
                      "Look for drops on the switch ports and in `ethtool -S`, check that PFC or ECN covers this "
                      "traffic, and that no bond or router sprays one flow over several paths.");
     }
-    // rxe does not count time-outs, but a retransmission that no peer asked for follows one.
+    // rxe counts neither time-outs nor gaps in the answers to its RDMA Reads; it retransmits after both.
     const bool unasked = !chart.counts(Event::ack_timeout) && chart[Event::retransmission] > chart[Event::sequence_nak];
     if (chart[Event::ack_timeout] > 0 || unasked) {
         chart.report(
-            "ack-timeout", "ACK timeouts: packets or their ACKs were lost, or a peer stalled",
+            "ack-timeout",
+            unasked ? "Packet loss or ACK timeouts: this host sent again without a peer asking it to"
+                    : "ACK timeouts: packets or their ACKs were lost, or a peer stalled",
             {Event::ack_timeout, Event::retransmission},
-            "Each one stalls its connection for the whole timeout. Cure the loss and check that the MTU is the "
+            "Each timeout stalls its connection for its whole length. Cure the loss and check that the MTU is the "
             "same along the path; meanwhile a lower rdma.ack_timeout_ms shortens the stalls.");
     }
     if (chart[Event::retries_exceeded] > 0) {

@@ -94,6 +94,7 @@ TEST_CASE("a finding gives the direction and its evidence") {
     CHECK(Sysfs().after({{"out_of_sequence", 3}}).at(0).meaning ==
           "Packet loss or reordering on the way to this host (out_of_sequence +3, packet_seq_err +0).");
     CHECK_THAT(Sysfs().after({{"packet_seq_err", 3}}).at(0).meaning, Contains("on the way from this host"));
+    CHECK_THAT(Sysfs(rxe_counters).after({{"completer_retry_err", 3}}).at(0).meaning, Contains("Packet loss or ACK"));
 }
 
 TEST_CASE("an absent counter is not taken for zero") {
