@@ -47,6 +47,21 @@ root_is_squashed() {
     expect owners "$(stat -c %u:%g "$export_dir"/by-{root,user}-"$1" | xargs)" = "65534:65534 1001:1001"
 }
 
+# The kernel refuses RDMA commands from a thread whose credentials have changed, so serving a user must not cost a
+# reactor its connections.
+large_writes_by_users_keep_the_connection() {
+    local user
+    mount_nfs $first rdma
+    for user in 0 1001; do
+        as_user $user dd if="$original" of="$first/large-$user" bs=1M status=none
+        cmp "$original" "$export_dir/large-$user"
+    done
+    expect "connects" "$(mount_connects $first)" -eq 1
+    unmount_all
+    mount_nfs $first rdma
+    cmp "$original" $first/large-1001
+}
+
 unprivileged_ports_are_refused() {
     expect_error "mount.nfs" mount_nfs $first tcp noresvport
     mount_nfs $first tcp
@@ -160,6 +175,7 @@ access_round() {
     start_cluster
     mounted_check "by default root is squashed over RDMA" root_is_squashed rdma
     mounted_check "by default root is squashed over TCP" root_is_squashed tcp
+    mounted_check "large writes by users keep the RDMA connection" large_writes_by_users_keep_the_connection
     mounted_check "by default TCP needs a privileged port" unprivileged_ports_are_refused
     tear_down
     serve none 0 --export.data.read_only=true

@@ -124,6 +124,8 @@ smoke_test() {
     a_long_listing_is_complete
     matches_the_model 150
     extended_attributes_work 8000
+    as_user 1001 dd if=/dev/zero of=$first/by-user bs=1M count=3 status=none
+    expect "connects" "$(mount_connects $first)" -eq 1
     [[ $1 == tmpfs ]] || clones_share_blocks
     cp -a /usr/include/tirpc $first/
     mv $first/tirpc $first/moved

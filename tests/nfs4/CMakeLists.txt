@@ -5,5 +5,5 @@ execute_process(COMMAND id -u OUTPUT_VARIABLE user OUTPUT_STRIP_TRAILING_WHITESP
 if(user EQUAL 0)
     add_test(NAME nfs4_root_test COMMAND nfs4_test [root])
 else()
-    message(WARNING "Not root, so the protocol tests with several users are left out: sudo nfs4_test '[root]'")
+    message(WARNING "Not root, so ctest leaves out the protocol tests with several users. scripts/test runs them in the lab.")
 endif()
