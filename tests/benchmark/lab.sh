@@ -93,9 +93,10 @@ run_fs_mark() {
     fs_mark -d "/mnt/mark$SRANDOM" -n 100 -s 4096 -l /dev/null | awk 'END { print $4 }' | jq '{value: ., unit: "files/s"}'
 }
 
+# It counts in whole seconds, and loses the first to starting up.
 run_dbench() {
     remount "$1"
-    dbench --directory /mnt --warmup 1 --timelimit "$(jq -n "$seconds | ceil + 1")" 2 | awk '$1 == "Throughput" { print $2 }' |
+    dbench --directory /mnt --timelimit "$(jq -n "[$seconds | ceil, 4] | max")" 2 | awk '$1 == "Throughput" { print $2 }' |
         jq '{value: ., unit: "MB/s"}'
 }
 
