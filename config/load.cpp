@@ -233,6 +233,12 @@ std::vector<std::string> hold_back_restart_keys(Settings running, Settings& want
         held.push_back(key.full_name());
         key.value.read(value);
     }
+    if (held.empty()) return held;
+    // This mixture of old and new is in no file, so load() has not checked it.
+    if (const auto verdict = cross_check(wanted); !verdict) {
+        throw Error(fmt::format("until a restart changes {}", fmt::join(held, ", ")),
+                    fmt::format("{}: {}", verdict.error().key, verdict.error().problem));
+    }
     return held;
 }
 

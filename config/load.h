@@ -33,6 +33,7 @@ struct Source {
 [[nodiscard]] std::string to_text(Settings settings);
 
 /// Gives the keys of `wanted` that only a restart can change their `running` values. Returns those that differed.
+/// Throws Error if the other keys conflict with those values.
 std::vector<std::string> hold_back_restart_keys(Settings running, Settings& wanted);
 
 }  // namespace sluice::config

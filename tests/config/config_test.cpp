@@ -210,6 +210,14 @@ TEST_CASE_METHOD(Site, "a reload holds back and names the keys that need a resta
     CHECK((wanted.rdma.credits == 64 && wanted.exports.size() == 1));
 }
 
+TEST_CASE_METHOD(Site, "a reload is refused if it conflicts with a key that is held back") {
+    Settings wanted = read("export.old.path = store");
+    CHECK_THROWS_WITH(hold_back_restart_keys(read("store.path = store"), wanted),
+                      Contains("until a restart changes store.path: export.old.path: overlaps store.path"));
+    wanted = read("data_server.a.tcp = 192.0.2.1");
+    CHECK_THROWS_WITH(hold_back_restart_keys(read("tcp.listen = off"), wanted), Contains("tcp.listen: is off"));
+}
+
 TEST_CASE_METHOD(Site, "the samples load, and the commented values are the defaults") {
     const auto sample = [](const char* name) { return fmt::format("{}/{}.conf", SAMPLES, name); };
     const Assignment data{"export.data.path", at("data")};
