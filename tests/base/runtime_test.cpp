@@ -161,7 +161,7 @@ TEST_CASE("a worker pool runs every task once, whoever submits it, before it end
     std::array<std::deque<Job>, 3> jobs;
     {
         WorkerPool workers(threads);
-        std::vector<std::jthread> submitters;
+        std::deque<std::jthread> submitters;
         for (auto& own : jobs) {
             submitters.emplace_back([&] {
                 for (int i = 0; i < each; ++i) {

@@ -206,8 +206,8 @@ TEST_CASE("libtirpc's client is served, and understands each refusal") {
         std::string text = pattern(300'001, 1);
         char* sent = text.data();
         char* echoed = nullptr;
-        const auto string = reinterpret_cast<xdrproc_t>(reinterpret_cast<void*>(long_string));
-        const auto nothing = reinterpret_cast<xdrproc_t>(reinterpret_cast<void*>(xdr_void));
+        const auto string = reinterpret_cast<xdrproc_t>(reinterpret_cast<void (*)()>(long_string));
+        const auto nothing = reinterpret_cast<xdrproc_t>(reinterpret_cast<void (*)()>(xdr_void));
         clnt_call(client, procedure, argue ? string : nothing, &sent, procedure == 0 ? nothing : string, &echoed,
                   (timeval{60, 0}));
         rpc_err error{};

@@ -55,7 +55,7 @@ std::vector<std::byte> tirpc_encode_sample(Sample sample) {
         char* bulk = const_cast<char*>(text_of(sample.bulk.bytes).data());
         u_int bulk_size = sample.bulk.bytes.size();
         const auto filter = [](auto* function) {
-            return reinterpret_cast<xdrproc_t>(reinterpret_cast<void*>(function));
+            return reinterpret_cast<xdrproc_t>(reinterpret_cast<void (*)()>(function));
         };
         return xdr_int32_t(stream, &sample.small) && xdr_uint64_t(stream, &sample.large) && xdr_bool(stream, &flag) &&
                xdr_opaque(stream, reinterpret_cast<char*>(sample.fixed.data()), sample.fixed.size()) &&

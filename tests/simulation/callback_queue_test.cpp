@@ -31,7 +31,9 @@ struct Wire final : rpc::Connection {
     std::optional<ReceivedCallback> draw(Want want = Want::callback) {
         xdr::Encoder message(room);
         if (!source.lock()->draw(own_id, rpc::Xid{++last_xid}, want, message)) return std::nullopt;
-        return ReceivedCallback::decode(message.written()).value();
+        auto call = ReceivedCallback::decode(message.written());
+        REQUIRE(call);
+        return call;
     }
 
     void answer(const ReceivedCallback& call, Status status = Status::ok, Status sequence_status = Status::ok) const {
