@@ -13,7 +13,7 @@ packaging_packages=(debhelper dpkg-dev make)
 lint_packages=(clang-format-14 clang-tidy-22 git shellcheck)
 
 # Installed on the host, so none of these may bring a service.
-lab_packages=(e2fsprogs jq kmod lintian qemu-system-x86 xz-utils)
+lab_packages=(e2fsprogs jq kmod lintian qemu-system-x86 tshark xz-utils)
 
 # Unpacked into the guest's files with their dependencies, and never installed.
 guest_packages=(
