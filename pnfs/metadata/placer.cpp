@@ -115,6 +115,7 @@ nfs4::fs::Space Placer::space(const config::Export& rules) {
     }
     const auto total_of = [&](std::uint64_t control::Space::*figure) {
         std::vector<std::uint64_t> amounts;
+        amounts.reserve(spaces.size());
         // Stores on one file system share its space.
         for (const control::Space& space : spaces) {
             amounts.push_back(space.*figure / std::ranges::count(spaces, space.volume, &control::Space::volume));
