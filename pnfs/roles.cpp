@@ -62,8 +62,8 @@ Roles::Roles(const config::Settings& settings, nfs4::fs::ExportTable& exports, c
 
 Roles::~Roles() = default;
 
-nfs4::ops::Cluster* Roles::cluster() {
-    return &parts_->cluster;
+nfs4::ops::Cluster& Roles::cluster() {
+    return parts_->cluster;
 }
 
 nfs4::ops::ObjectStore* Roles::store() {

@@ -29,8 +29,8 @@ public:
     ~Roles();
 
     // For the NFS server and the TCP listener. These never block.
-    /// Never null: without a layout it still guards the files that were written with one.
-    [[nodiscard]] nfs4::ops::Cluster* cluster();
+    /// Without a layout it still guards the files that were written with one.
+    [[nodiscard]] nfs4::ops::Cluster& cluster();
     /// Null without a [store].
     [[nodiscard]] nfs4::ops::ObjectStore* store();
     [[nodiscard]] rpc::Service& control_service();

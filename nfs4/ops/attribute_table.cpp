@@ -159,7 +159,7 @@ Bitmap supported_attributes(const fs::Export* exported, std::uint32_t minor_vers
 }
 
 std::optional<LayoutType> layout_type_of(const Shared& server, const fs::Export* exported) {
-    if (server.cluster == nullptr || exported == nullptr) return std::nullopt;
+    if (!server.cluster.has_data_servers() || exported == nullptr) return std::nullopt;
     switch (exported->rules().layout) {
         case config::Layout::striped: return LayoutType::files;
         case config::Layout::mirrored: return LayoutType::flexfiles;
@@ -190,7 +190,7 @@ NfsResult<AttributeSource> AttributeSource::of(Compound& compound, const Target&
     }
     if (wants_acl) TRY(node->acl().map([&](fs::Acl read) { source.acl = std::move(read); }));
     if (wants_space) {
-        TRY_LET(room, layout_type_of(shared, source.exported) ? shared.cluster->space(*source.exported)
+        TRY_LET(room, layout_type_of(shared, source.exported) ? shared.cluster.space(*source.exported)
                                                               : NfsResult<fs::Space>(source.exported->space()));
         source.space = room;
     }

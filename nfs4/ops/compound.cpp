@@ -41,12 +41,12 @@ NfsResult<state::StateRef> Compound::state_of(const Stateid& stateid, const Targ
 }
 
 NfsResult<std::shared_ptr<DistributedFile>> Compound::distributed(const fs::NodeRef& node) const {
-    if (server.cluster == nullptr || node->type() != S_IFREG) return nullptr;
-    return server.cluster->find(node, blocking);
+    if (node->type() != S_IFREG) return nullptr;
+    return server.cluster.find(node, blocking);
 }
 
 NfsResult<fs::Stat> Compound::stat(const fs::NodeRef& node) const {
-    TRY_LET(remote, distributed(node));
+    TRY_LET(remote, server.cluster.has_data_servers() ? distributed(node) : nullptr);
     if (remote) return remote->stat(blocking);
     return node->stat(blocking);
 }

@@ -14,7 +14,7 @@ NfsResult<> check_range(std::uint64_t offset, std::uint64_t length) {
 /// The current file, if it has layouts. Otherwise it fails with `without`.
 NfsResult<std::shared_ptr<DistributedFile>> current_distributed(const Compound& compound, Status without) {
     TRY(require_handle(compound.current));
-    if (compound.server.cluster == nullptr) return fail(Status::notsupp);
+    if (!compound.server.cluster.has_data_servers()) return fail(Status::notsupp);
     if (!regular_file(compound.current)) return fail(Status::wrong_type);
     TRY_LET(distributed, compound.distributed(compound.current.node));
     if (!distributed) return fail(without);
@@ -99,7 +99,7 @@ NfsResult<std::optional<std::uint64_t>> handle(Compound& compound, const LayoutC
 
 NfsResult<std::optional<Stateid>> handle(Compound& compound, const LayoutReturn& request) {
     using enum LayoutReturn::Scope;
-    if (compound.server.cluster == nullptr) return fail(Status::notsupp);
+    if (!compound.server.cluster.has_data_servers()) return fail(Status::notsupp);
     if (request.mode < IoMode::read || request.mode > IoMode::any) return fail(Status::badiomode);
     if (request.scope == file) return return_file_layout(compound, request);
     if (request.scope != file_system && request.scope != all) return fail(Status::inval);
@@ -116,10 +116,10 @@ NfsResult<std::optional<Stateid>> handle(Compound& compound, const LayoutReturn&
 
 Streamed handle(Compound& compound, const GetDeviceInfo& request) {
     using enum GetDeviceInfo::Notification;
-    if (compound.server.cluster == nullptr) return fail(Status::notsupp);
+    if (!compound.server.cluster.has_data_servers()) return fail(Status::notsupp);
     if (request.type != LayoutType::files && request.type != LayoutType::flexfiles)
         return fail(Status::unknown_layouttype);
-    TRY_LET(body, compound.server.cluster->describe(request.device, request.type));
+    TRY_LET(body, compound.server.cluster.describe(request.device, request.type));
     const auto needed = static_cast<std::uint32_t>(2 * xdr::unit + body.size());
     if (request.max_bytes != 0 && request.max_bytes < needed) return compound.refuse(Status::toosmall, needed);
     // A device ID never changes its meaning, so these notifications are never due. Linux caches a device only with

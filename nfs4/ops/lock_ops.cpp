@@ -1,3 +1,4 @@
+#include "nfs4/ops/file_access.h"
 #include "nfs4/ops/operations.h"
 #include "nfs4/state/locks.h"
 
@@ -52,6 +53,7 @@ NfsResult<> handle(Compound& compound, const LockTest& request) {
     TRY_LET(node, regular_file(compound.current));
     TRY_LET(range, range_of(request));
     if (compound.server.state.recovery.in_grace()) return fail(Status::grace);
+    if (!check_mode(compound, *node, share::read, true)) TRY(check_mode(compound, *node, share::write, true));
     // The kernel is asked through a descriptor.
     TRY_HOLD(node->open(false, compound.blocking));
     const state::FileRef file = compound.server.state.files.find_or_add(node->key());

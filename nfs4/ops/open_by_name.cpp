@@ -48,7 +48,7 @@ NfsResult<OpenSubject> create(Compound& compound, fs::Node& parent, const Open& 
     OpenSubject subject{.created = true, .attributes_set = request.create->attributes.mask};
     const auto prepare = [&](const fs::NodeRef& node) -> Result<> {
         if (auto guard = compound.guard(*node)) subject.guard = std::move(*guard);
-        return layout_type_of(compound.server, &parent.exported()) ? compound.server.cluster->place(node) : Result<>();
+        return layout_type_of(compound.server, &parent.exported()) ? compound.server.cluster.place(node) : Result<>();
     };
     TRY_LET(made, parent.create(compound.caller_for(parent), request.claim.name,
                                 {.attributes = wanted.changes, .prepare = prepare}));

@@ -52,10 +52,12 @@ public:
     virtual std::shared_ptr<void> pin() = 0;
 };
 
-/// What a metadata server adds.
+/// What makes a server a metadata server, once it has data servers.
 class Cluster {
 public:
     virtual ~Cluster() = default;
+    /// Without any, every file's attributes are its own and find() need not be asked about them. Never blocks.
+    [[nodiscard]] virtual bool has_data_servers() const = 0;
     /// Gives a new, empty file of an export with a layout its place on the data servers.
     virtual Result<> place(const fs::NodeRef& file) = 0;
     /// Null for a regular file that holds its own bytes. Asked for every export, since a layout can be switched off.

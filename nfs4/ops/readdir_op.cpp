@@ -54,7 +54,8 @@ public:
         if ((wanted_ - Bitmap{Attribute::rdattr_error}).empty()) return source;
         TRY_LET(stat, entry.stat());
         source.stat = stat;
-        const bool may_be_distributed = S_ISREG(stat.mode) && compound_.server.cluster != nullptr && wants_sizes();
+        const bool may_be_distributed =
+            S_ISREG(stat.mode) && compound_.server.cluster.has_data_servers() && wants_sizes();
         if (may_be_distributed || !(wanted_ & (space_attributes | Bitmap{Attribute::acl})).empty()) {
             TRY_LET(node, parent.lookup(compound_.caller_for(parent), entry.name()));
             described_ = Target::of(std::move(node));

@@ -23,7 +23,7 @@ public:
         fs::ExportTable& exports;
         /// For work that outlasts its call, such as a long COPY.
         WorkerPool& workers;
-        Cluster* cluster = nullptr;
+        Cluster& cluster;
         ObjectStore* store = nullptr;
     };
 

@@ -12,6 +12,8 @@ namespace limits = state::limits;
 /// Spares SEQUENCE the client table and its lock.
 struct LastSession final : rpc::Attachment {
     state::SessionRef session;
+    /// Each reload makes a new list, and a peer that it shuts out must not go on renewing its lease.
+    const std::vector<fs::Export*>* admitted_under = nullptr;
 };
 
 /// A peer that could reach no file gets no client ID or session either, with which it could disturb those who can.
@@ -44,13 +46,15 @@ NfsResult<state::SessionRef> find_session(const Compound& compound, const Sessio
 NfsResult<state::SessionRef> session_of_connection(const Compound& compound, const SessionId& id) {
     rpc::Connection& connection = *compound.call.connection;
     if (!connection.attachment) connection.attachment = std::make_unique<LastSession>();
-    state::SessionRef& last = static_cast<LastSession&>(*connection.attachment).session;
-    if (!last || last->id != id || last->destroyed) {
+    auto& last = static_cast<LastSession&>(*connection.attachment);
+    const auto* exports = &compound.server.exports.exports();
+    if (last.admitted_under != exports || last.session->id != id || last.session->destroyed) {
         TRY_LET(session, find_session(compound, id));
         TRY(session->bind(connection));
-        last = session;
+        last.session = session;
+        last.admitted_under = exports;
     }
-    return last;
+    return last.session;
 }
 
 /// Runs a change of the client table, and discards the clients that it pushed out.
@@ -111,7 +115,7 @@ NfsResult<ExchangeIdResult> handle(Compound& compound, const ExchangeId& request
             }));
 
     // Any export can be a data server for a metadata server of another make.
-    const std::uint32_t role = data_server | (compound.server.cluster != nullptr ? metadata_server : non_pnfs);
+    const std::uint32_t role = data_server | (compound.server.cluster.has_data_servers() ? metadata_server : non_pnfs);
     const Bytes identity = compound.server.stable.identity().server;
     return ExchangeIdResult{.client = exchanged.client->profile.id,
                             .sequence = exchanged.next_sequence,

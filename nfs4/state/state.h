@@ -8,8 +8,8 @@
 
 /// What clients hold: identities, sessions, opens, locks, delegations and layouts. Any thread may call in.
 ///
-/// Locks nest in this order: the client table, a file, a client, a callback queue. None is held while waiting for a
-/// disk or a peer.
+/// Locks nest in this order: the client table, a file, a client, a callback queue. None is held over a read, a
+/// write, a sync or a call to a peer.
 namespace sluice::nfs4::state {
 
 struct File;

@@ -15,6 +15,7 @@ public:
     /// Null until attach().
     [[nodiscard]] Server* server() const { return server_; }
 
+    [[nodiscard]] bool has_data_servers() const override { return server() != nullptr; }
     Result<> place(const nfs4::fs::NodeRef& file) override;
     nfs4::NfsResult<std::shared_ptr<nfs4::ops::DistributedFile>> find(const nfs4::fs::NodeRef& file,
                                                                       Blocking blocking) override;

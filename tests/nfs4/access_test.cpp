@@ -121,6 +121,8 @@ TEST_CASE("a host that no export lists gets no client ID and cannot join a sessi
     client::Channel channel = server.connect();
     CHECK(channel.run(ExchangeId{.owner = "x"}).status() == Status::access);
     CHECK(channel.run(Sequence{client.session.granted().session, 1, 1}).status() == Status::access);
+    // Nor can it keep its locks by renewing its lease on the connection that it has.
+    CHECK(client.session.run(PutRootFh{}).status() == Status::access);
 }
 
 TEST_CASE("a handle that the server did not make leads nowhere") {
