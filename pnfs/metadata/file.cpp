@@ -158,7 +158,10 @@ void File::take_error(FileState& state, const nfs4::DeviceError& error) {
     Share* share = state.placement().find(Devices::store_of(error.device));
     if (share == nullptr || !share->is_current()) return;
     if (const auto server = state.context.fleet.server_of(share->store)) server->check_soon();
-    const bool writing = error.op != nfs4::Op::read;
+    // Linux reports a failure to connect under no operation, and a reader's must not cost a copy. With no layout out,
+    // the report is about one from before a restart.
+    const bool names_write = error.op == nfs4::Op::write || error.op == nfs4::Op::commit;
+    const bool writing = grants_.has_writers() ? error.op != nfs4::Op::read : names_write && !grants_.has_any();
     const bool full = error.status == Status::nospc || error.status == Status::dquot || error.status == Status::fbig;
     const bool unreachable = error.status == Status::nxio;
     if ((error.status == Status::io || (unreachable && writing)) && state.mark_stale(*share)) return;

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include <fstream>
+#include <thread>
 
 #include "tests/pnfs/layout_client.h"
 
@@ -88,6 +89,7 @@ bool small_files(const Cluster& cluster) {
 
 Microseconds metadata_work(const Cluster& cluster, LayoutClient& client, std::uint64_t bytes) {
     static const std::string block(write_bytes, 'x');
+    const auto started = std::chrono::steady_clock::now();
     const Microseconds before = cpu_time(cluster.mds);
     const Opened file = client.open(fmt::format("large-{}", bytes));
     const HeldLayout layout = client.layout(file);
@@ -95,8 +97,12 @@ Microseconds metadata_work(const Cluster& cluster, LayoutClient& client, std::ui
     client.give_back(file, layout);
     if (client.size(file) != bytes) throw std::runtime_error("the size is wrong");
     client.close(file);
-    const Microseconds work = cpu_time(cluster.mds) - before;
-    fmt::print("writing {} MiB takes {:.0f} us of the metadata server's CPU\n", bytes / mebibyte, work.count());
+    const Microseconds after = cpu_time(cluster.mds);
+    // Heartbeats and timers go on whatever is written.
+    std::this_thread::sleep_for(std::chrono::steady_clock::now() - started);
+    const Microseconds work = (after - before) - (cpu_time(cluster.mds) - after);
+    fmt::print("writing {} MiB takes {:.0f} us of the metadata server's CPU, beyond idling\n", bytes / mebibyte,
+               work.count());
     return work;
 }
 

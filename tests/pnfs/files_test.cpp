@@ -300,6 +300,16 @@ TEST_CASE("a file can grow after the data servers that it never used have gone")
     CHECK(must(client.get("file")) == text(4 * unit));
 }
 
+TEST_CASE("256 data servers all take files, and a large file is striped over 64", "[.][slow]") {
+    Cluster cluster("striped", 256);
+    LayoutClient client(cluster.mds);
+    client.put("large", text(200 * unit));
+    CHECK(must(client.get("large")) == text(200 * unit));
+    CHECK(cluster.holders("large", "current").size() == 64);
+    for (int index = 0; index < 512; ++index) client.put(std::to_string(index), "small");
+    for (const auto& [name, daemon] : cluster.names) CHECK(cluster.object_count(name) >= 1);
+}
+
 TEST_CASE("small files are spread evenly, and take one object each") {
     Cluster cluster("striped", 3);
     LayoutClient client(cluster.mds);

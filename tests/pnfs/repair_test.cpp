@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include "tests/pnfs/cluster_test.h"
 
 namespace sluice::test::cluster_test {
@@ -53,6 +55,31 @@ TEST_CASE("a stale mirror is never read, even after a crash, and is repaired whe
     CHECK(must(client.read(again)).bytes == fresh);
     REQUIRE(eventually([&] { return cluster.data_server("ds1", "state") == "down"; }));
     CHECK(must(client.get("file")) == fresh);
+}
+
+TEST_CASE("a mirror that was down but missed no write stays current") {
+    Cluster cluster("mirrored", 2);
+    LayoutClient client(cluster.mds);
+    client.put("file", "unchanged");
+    const Opened file = client.open("file");
+    const HeldLayout layout = client.layout(file, IoMode::read);
+    cluster["ds0"].kill();
+    client.give_back(file, layout, {{layout.at(cluster["ds0"]).device, Status::nxio, Op::illegal}});
+    CHECK(must(client.read(file)).bytes == "unchanged");
+    CHECK(cluster.holders("file", "current").size() == 2);
+}
+
+// Hidden, because it has to sit out the heartbeat's time-out.
+TEST_CASE("writing goes on past a mirror that has gone silent", "[.][slow]") {
+    Cluster cluster("mirrored", 2);
+    LayoutClient client(cluster.mds);
+    client.put("file", "before");
+    const Opened file = client.open("file");
+    ::kill(cluster["ds0"].pid(), SIGSTOP);
+    CHECK(patiently([&] { return status_of(client.write(file, 0, "first")); }) == Status::ok);
+    client.put("file", "second write");
+    ::kill(cluster["ds0"].pid(), SIGCONT);
+    CHECK(eventually([&] { return cluster.is_whole() && mirrors_hold(cluster, "file", "second write"); }));
 }
 
 TEST_CASE("mirrors that a crash in mid-write left different are made equal") {
