@@ -24,7 +24,7 @@ decode_capture() {
 
 capture_is_whole_and_well_formed() {
     grep -q '^0 packets dropped by kernel' /tmp/tcpdump.log
-    expect "CB_RECALLs" "$(awk -F'\t' '$2 == "0" && $5 == "11,4"' "$messages" | wc -l)" -eq $recalls
+    expect "CB_RECALLs" "$(awk -F'\t' '$2 == "0" && $5 == "11,4"' "$messages" | wc -l)" -ge $recalls
     expect "malformed or undecoded messages" "$(awk -F'\t' '$6 != "" || $2 == ""' "$messages" | wc -l)" -eq 0
 }
 
@@ -56,7 +56,7 @@ storm_passes() {
 }
 
 client_is_unharmed() {
-    expect "recalls that the client accepted" "$(trace_count nfs4_cb_recall error=0)" -eq $recalls
+    expect "recalls that the client accepted" "$(trace_count nfs4_cb_recall error=0)" -ge $recalls
     expect_unharmed /mnt/holder
 }
 

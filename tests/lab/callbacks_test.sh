@@ -15,7 +15,7 @@ pings_arrive() {
     result=$(ctl mds --json ping --all --count "$2")
     prompts=$(ledger .callbacks.prompts)
     report "$(jq -r '.[0] | "\(.answered) callbacks at \(.per_second) a second"' <<<"$result"), and $prompts prompts"
-    expect "CB_SEQUENCEs that the client accepted" "$(trace_count nfs4_cb_sequence 'error=0')" -eq $(($2 + prompts))
+    expect "CB_SEQUENCEs that the client accepted" "$(trace_count nfs4_cb_sequence 'error=0')" -ge $(($2 + prompts))
     expect "sequence errors" "$(trace_count nfs4_cb_seqid_err)" -eq 0
     expect "rebinds" "$(trace_count nfs4_bind_conn_to_session)" -eq 0
     expect "RDMA connections" "$(connection_count mds rdma)" -eq "$1"

@@ -73,14 +73,18 @@ bool LinuxClient::send_call(std::size_t connection) {
 bool LinuxClient::handle_completion(std::size_t connection) {
     Transport& transport = transports_[connection];
     if (!transport.link) return false;
-    insist(!transport.link->is_broken(), "the server dropped a connection");
+    if (transport.link->is_broken()) {
+        insist(mute || scenario_.dropped_replies, "the server dropped a connection");
+        disconnect(connection);
+        return true;
+    }
     if (!transport.link->handler_has_work()) return false;
     const auto message = transport.link->run_handler();
     if (!message) return true;
     if (message->is_callback) {
         insist(connection == 0, "a callback came on a connection that is not bound");
-        check_window();
         callbacks_.push_back(ReceivedCallback::decode(message->rpc).value());
+        if (seen_.insert(callbacks_.back().xid).second) check_window();
         outcome.peak_outstanding = std::max(outcome.peak_outstanding, callbacks_.size() + replies_.size());
     } else {
         on_reply(transport, message->rpc);
@@ -123,7 +127,12 @@ void LinuxClient::disconnect(std::size_t connection) {
     callbacks_.clear();
     replies_.clear();
     grants_ = {1};
+    seen_.clear();
     unaccounted_ = 0;
+    allow_reruns();
+}
+
+void LinuxClient::allow_reruns() {
     for (const auto& number : slot_runs_) {
         if (number) runs_[*number] = true;
     }
@@ -158,7 +167,7 @@ std::vector<std::byte> LinuxClient::execute(const ReceivedCallback& callback) {
     const std::uint32_t target =
         scenario_.shrinking_grants && one_in(4) ? random_() % scenario_.slots : scenario_.slots - 1;
     if (callback.sequence.sequence == slot_sequences_[slot]) {
-        insist(outcome.reconnects > 0, "a slot was used twice at once");
+        insist(outcome.reconnects > 0 || scenario_.dropped_replies, "a slot was used twice at once");
         return callback.reply(Status::ok, Status::retry_uncached_rep, target);
     }
     insist(callback.sequence.sequence == ++slot_sequences_[slot], "a slot's sequence is out of order");
@@ -180,6 +189,11 @@ std::vector<std::byte> LinuxClient::execute(const ReceivedCallback& callback) {
 bool LinuxClient::send_callback_reply() {
     LinuxLink* link = transports_[0].link.get();
     if (replies_.empty() || !link->has_credit()) return false;
+    if (scenario_.dropped_replies && one_in(20)) {
+        replies_.pop_front();
+        allow_reruns();
+        return true;
+    }
     std::uint32_t grant = scenario_.slots;
     if (scenario_.shrinking_grants) grant = one_in(8) ? random_() % (scenario_.slots + 1) : grants_.back();
     grants_.push_back(grant);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "tests/simulation/callback_wire.h"
 #include "tests/simulation/linux_link.h"
@@ -56,6 +57,7 @@ private:
     void on_reply(Transport& transport, Bytes message);
     bool run_state_manager();
 
+    void allow_reruns();
     void check_window();
     bool serve_callback();
     std::vector<std::byte> execute(const ReceivedCallback& callback);
@@ -79,13 +81,14 @@ private:
     std::vector<std::uint32_t> slot_sequences_;
     std::deque<ReceivedCallback> callbacks_;
     std::deque<std::vector<std::byte>> replies_;
-    /// Whether each callback that has run may run again, because a disconnect may have taken its reply.
+    /// Whether each callback that has run may run again, because its reply may have been lost.
     std::map<std::uint32_t, bool> runs_;
     /// The callback that each slot carried out last.
     std::vector<std::optional<std::uint32_t>> slot_runs_;
 
     // For the present connection: each grant that the server may be acting on, from the oldest.
     std::deque<std::uint32_t> grants_{1};
+    std::set<rpc::Xid> seen_;
     /// Callbacks received, less the replies that the server has certainly seen.
     std::uint64_t unaccounted_ = 0;
 };

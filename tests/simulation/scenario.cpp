@@ -150,7 +150,8 @@ private:
         sessions_.queues[0].tick();
         clients_[0].renew_if_unbound();
         // Only a client that has turned away the last prompt may leave the server waiting for this.
-        if (scenario_.delays && ticks_since_progress_ == ticks_until_renewal) clients_[0].call(1);
+        if ((scenario_.delays || scenario_.dropped_replies) && ticks_since_progress_ == ticks_until_renewal)
+            clients_[0].call(1);
     }
 
     void submit_some() {

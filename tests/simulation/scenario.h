@@ -21,6 +21,8 @@ struct Scenario {
     /// Operations and CB_SEQUENCE are sometimes answered with DELAY.
     bool delays = false;
     bool disconnects = false;
+    /// The client sometimes fails to send a callback's reply, as Linux does when it runs out of send contexts.
+    bool dropped_replies = false;
     /// Bursts of forward calls.
     bool busy = false;
     /// No SEQUENCE ever takes the connection that carries callbacks. Needs nconnect above 1.

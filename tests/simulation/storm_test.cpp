@@ -36,6 +36,7 @@ Scenario scenario_of(unsigned seed) {
                       .busy = one_in(2),
                       .mute_neighbour = one_in(8)};
     scenario.unlucky_round_robin = scenario.nconnect > 1 && one_in(8);
+    scenario.dropped_replies = one_in(3);
     return scenario;
 }
 
@@ -72,6 +73,15 @@ TEST_CASE("when prompts never reach the connection, the client is made to bind i
     const Outcome outcome = run({.nconnect = 2, .unlucky_round_robin = true});
     CHECK(outcome.rebinds > 10);
     CHECK(outcome.ticks == 0);
+}
+
+TEST_CASE("a callback whose reply the client drops is repeated on the same connection") {
+    const unsigned seed = GENERATE(range(0, 5));
+    CAPTURE(seed);
+    const Outcome outcome = run({.seed = seed, .callbacks = 500, .dropped_replies = true});
+    CHECK(outcome.ticks > 0);
+    // About 25 are dropped. Only one that had taken the last spare Receive costs the connection.
+    CHECK(outcome.reconnects <= 1);
 }
 
 TEST_CASE("a client that never answers does not delay another") {

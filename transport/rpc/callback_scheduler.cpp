@@ -58,16 +58,44 @@ bool CallbackScheduler::send_one(const Sources& sources, Want want) {
         xdr::Encoder message(storage);
         const std::optional<Duration> waited = source->draw(connection_, xid, want, message);
         if (!waited) continue;
-        outstanding_.push_back({xid, budget_.callback_sent(), source});
+        outstanding_.push_back(
+            {xid, budget_.callback_sent(), source, {message.written().begin(), message.written().end()}});
         sent_.add();
         prompts_.add(want == Want::callback ? 0 : 1);
         total_wait_.add(waited->count());
         longest_wait_.set(std::max<std::uint64_t>(longest_wait_.value(), waited->count()));
         publish();
-        sender_.send_callback(xid, message.written());
+        transmit(outstanding_.back());
         return true;
     }
     return false;
+}
+
+void CallbackScheduler::transmit(Outstanding& callback) {
+    callback.serial = ++last_serial_;
+    callback.chases = 0;
+    sender_.send_callback(callback.xid, callback.message);
+}
+
+bool CallbackScheduler::repeat(Outstanding& callback) {
+    // An answer may be to the first Send, and so shows nothing new. The last Receive is for a callback whose does.
+    if (budget_.prompts_left() < 2) return false;
+    std::ignore = budget_.callback_sent();
+    transmit(callback);
+    publish();
+    return true;
+}
+
+bool CallbackScheduler::chase() {
+    constexpr unsigned silence_before_repeating = 8;
+    if (outstanding_.empty()) return true;
+    for (Outstanding& callback : outstanding_) {
+        const bool overtaken = callback.serial < last_serial_answered_;
+        if (++callback.chases > 1 && overtaken) std::ignore = repeat(callback);
+    }
+    // The client may only be slow, so silence gets one repeat, and ever more rarely. Its answer overtakes the rest.
+    if (++silent_chases_ < silence_before_repeating || !std::has_single_bit(silent_chases_)) return true;
+    return repeat(outstanding_.front()) || silent_chases_ == silence_before_repeating;
 }
 
 bool CallbackScheduler::reply_sent() {
@@ -82,6 +110,8 @@ bool CallbackScheduler::answered(Xid xid, Result<xdr::Decoder> results, std::opt
     if (found == outstanding_.end()) return false;
     const auto source = found->source.lock();
     budget_.callback_answered(found->mark);
+    last_serial_answered_ = std::max(last_serial_answered_, found->serial);
+    silent_chases_ = 0;
     outstanding_.erase(found);
     if (grant) client_grant_.set(*grant);
     publish();

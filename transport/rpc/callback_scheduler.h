@@ -25,6 +25,7 @@ public:
     };
 
     static constexpr std::size_t max_message_bytes = 4096;
+    static constexpr std::chrono::milliseconds chase_period{500};
 
     CallbackScheduler(ConnectionId connection, Sender& sender, std::uint32_t credits, bool over_rdma);
 
@@ -36,6 +37,11 @@ public:
     void full_grant_sent() { budget_.full_grant_sent(); }
     /// Returns false, and changes nothing, if no callback has this XID. A grant is what RDMA's header carried.
     [[nodiscard]] bool answered(Xid xid, Result<xdr::Decoder> results, std::optional<std::uint32_t> grant);
+    /// While this holds, call chase() every chase_period.
+    [[nodiscard]] bool must_chase() const { return over_rdma_ && !outstanding_.empty(); }
+    /// Linux drops a callback's reply when its own Sends are slow to complete. This repeats such a callback under the
+    /// same XID and credit. Returns false if only a new connection can help.
+    [[nodiscard]] bool chase();
     /// Hands unanswered callbacks back to their sources.
     void connection_lost();
     [[nodiscard]] Ledger::Callbacks report() const;
@@ -45,6 +51,10 @@ private:
         Xid xid;
         ReceiveBudget::Mark mark;
         std::weak_ptr<CallbackSource> source;
+        std::vector<std::byte> message;
+        /// These two are of its latest Send.
+        std::uint64_t serial = 0;
+        unsigned chases = 0;
     };
     using Sources = std::vector<std::shared_ptr<CallbackSource>>;
 
@@ -52,6 +62,8 @@ private:
     [[nodiscard]] std::uint64_t window() const;
     [[nodiscard]] std::optional<CallbackSource::Want> allowed() const;
     bool send_one(const Sources& sources, CallbackSource::Want want);
+    void transmit(Outstanding& callback);
+    [[nodiscard]] bool repeat(Outstanding& callback);
     void publish();
 
     const ConnectionId connection_;
@@ -61,6 +73,9 @@ private:
     ReceiveBudget budget_;
     std::vector<Outstanding> outstanding_;
     std::size_t next_source_ = 0;
+    std::uint64_t last_serial_ = 0;
+    std::uint64_t last_serial_answered_ = 0;
+    unsigned silent_chases_ = 0;
     bool held_by_budget_ = false;
 
     mutable std::mutex sources_mutex_;

@@ -1,5 +1,6 @@
 #include "transport/rpc/served_connection.h"
 
+#include "base/log.h"
 #include "transport/rpc/dispatcher.h"
 #include "transport/rpc/header_codec.h"
 
@@ -106,10 +107,24 @@ void ServedConnection::pump() {
     pump_deferred_ = false;
     if (is_open()) {
         scheduler_.pump();
+        chase_later();
     } else {
         scheduler_.connection_lost();
     }
     release();
+}
+
+void ServedConnection::chase_later() {
+    if (!scheduler_.must_chase() || std::exchange(chase_is_due_, true)) return;
+    reactor_.after(CallbackScheduler::chase_period, [this, weak = weak_from_this()] {
+        const auto self = weak.lock();
+        if (!self || !is_open()) return;
+        chase_is_due_ = false;
+        if (scheduler_.chase()) return chase_later();
+        log::warning("closing the connection from {}: callbacks are unanswered, and it has no Receive to spare; {}",
+                     peer_.address.to_string(), ledger().to_string());
+        drop();
+    });
 }
 
 Ledger ServedConnection::ledger() const {

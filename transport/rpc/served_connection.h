@@ -78,6 +78,7 @@ private:
     void post(void (*action)(ServedConnection&));
     void pump_soon();
     void pump();
+    void chase_later();
 
     std::shared_ptr<Seat> seat_;
     Dispatcher& dispatcher_;
@@ -92,6 +93,7 @@ private:
     CallbackScheduler scheduler_;
     MemberTask<ServedConnection, &ServedConnection::pump> pump_task_{*this};
     bool pump_deferred_ = false;
+    bool chase_is_due_ = false;
     Counter granted_;
     Counter in_service_;
     Counter peak_;
