@@ -94,7 +94,8 @@ bool CallbackScheduler::chase() {
         if (++callback.chases > 1 && overtaken) std::ignore = repeat(callback);
     }
     // The client may only be slow, so silence gets one repeat, and ever more rarely. Its answer overtakes the rest.
-    if (++silent_chases_ < silence_before_repeating || !std::has_single_bit(silent_chases_)) return true;
+    ++silent_chases_;
+    if (silent_chases_ < silence_before_repeating || !std::has_single_bit(silent_chases_)) return true;
     return repeat(outstanding_.front()) || silent_chases_ == silence_before_repeating;
 }
 
