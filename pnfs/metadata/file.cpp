@@ -164,7 +164,7 @@ void File::take_error(FileState& state, const nfs4::DeviceError& error) {
     const bool writing = grants_.has_writers() ? error.op != nfs4::Op::read : names_write && !grants_.has_any();
     const bool full = error.status == Status::nospc || error.status == Status::dquot || error.status == Status::fbig;
     const bool unreachable = error.status == Status::nxio;
-    if ((error.status == Status::io || (unreachable && writing)) && state.mark_stale(*share)) return;
+    if ((error.status == Status::io || (unreachable && writing)) && state.give_up_on(*share)) return;
 
     // The write may have reached the other mirrors. They all have what was acknowledged, so none is given up.
     if (writing) state.mark_unequal(full ? share->store : StoreId::none);

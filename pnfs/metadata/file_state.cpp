@@ -103,12 +103,20 @@ std::vector<Share*> FileState::readable_mirrors() {
 }
 
 bool FileState::mark_stale(Share& share) {
-    const bool has_successor = any_share(
-        [&](const Share& other) { return &other != &share && other.is_current() && context.fleet.is_up(other.store); });
+    const bool has_successor = any_share([&](const Share& other) {
+        return &other != &share && other.is_current() && !other.activity.damaged && context.fleet.is_up(other.store);
+    });
     if (!placement().is_mirrored() || !share.is_current() || !has_successor) return false;
     retire(share);
     share.standing = Standing::stale;
     return true;
+}
+
+bool FileState::give_up_on(Share& share) {
+    if (!placement().is_mirrored() || !share.is_current()) return false;
+    // Servers fail together, and the heartbeat may not know yet.
+    std::ignore = settle([&](const Share& other) { return &other != &share && other.is_current(); });
+    return !share.is_current() || mark_stale(share);
 }
 
 void FileState::retire(Share& share) {
@@ -127,8 +135,11 @@ void FileState::mark_unequal(StoreId reference) {
     if (!file.is_mirrored() || file.current_count() < 2) return;
     copying.reset();
     for (Share& share : file.shares) share.activity.equalized = false;
-    if (!std::exchange(file.unequal, true)) record.mark_changed(Urgency::on_disk);
     if (reference != StoreId::none) reference_ = reference;
+    if (std::exchange(file.unequal, true)) return;
+    record.mark_changed(Urgency::on_disk);
+    // Readers may be using any of them.
+    recall();
 }
 
 NfsResult<> FileState::save() {
@@ -235,15 +246,17 @@ void FileState::take_answer(Share& share, const control::Settle& request, const 
 void FileState::absorb(Share& share, const control::ObjectState& state, bool written) {
     if (share.min_length && (!state.exists || state.length < *share.min_length)) {
         log::error("store {} has lost all or part of {}", to_hex(share.store), object_path(placement().object));
+        share.activity.damaged = true;
         mark_stale(share);
         return;
     }
+    share.activity.damaged = false;
     if (!state.exists) return;
     if (written && (state.written_since(share.stamp) || state.length > placement().size)) {
         placement().size = std::max(placement().size, state.length);
         record.mark_written(std::chrono::nanoseconds(state.nanoseconds_since_write));
     }
-    if (!share.min_length) record.mark_changed(Urgency::in_cache);
+    if (share.min_length < state.synced_length) record.mark_changed(Urgency::in_cache);
     share.min_length = std::max(share.min_length.value_or(0), state.synced_length);
     share.used_bytes = state.used_bytes;
     share.stamp = state.stamp_is_exact ? state.stamp : std::max(share.stamp, state.stamp);
@@ -252,6 +265,7 @@ void FileState::absorb(Share& share, const control::ObjectState& state, bool wri
 void FileState::take_failure(Share& share, Status status) {
     Share::Activity& activity = share.activity;
     if (!placement().is_mirrored() || !share.is_current()) return;
+    activity.damaged |= status == Status::io;
     if (status != Status::delay && mark_stale(share)) return;
     if (activity.admitted || (!activity.dirty && !activity.unsynced)) return;
     // Nobody writes to this mirror any more, and the others tell the size, so it need not be waited for.
@@ -269,7 +283,7 @@ NfsResult<> FileState::begin_writing(const nfs4::fs::Caller& caller, bool by_lay
     if (caller.credentials.uid != 0) record.expect_unprivileged_write();
     if (file.is_mirrored()) {
         for (Share& share : file.shares) {
-            if (!context.fleet.is_up(share.store)) mark_stale(share);
+            if (!context.fleet.is_up(share.store)) give_up_on(share);
         }
     }
     // Mirrors must be found after a crash even if nobody looks at the file.
@@ -297,7 +311,8 @@ NfsResult<Terms> FileState::admit(StoreId store, Serial grant, Need need) {
     Share* share = placement().find(store);
     if (share == nullptr || !grants_.allows(grant, need == Need::write)) return fail(Status::pnfs_no_layout);
     TRY(need == Need::write ? prepare_write(*share) : catch_up(*share));
-    if (need == Need::size) TRY(refresh());
+    // Of mirrors that may differ, any may be the longest.
+    if (need == Need::size || placement().unequal) TRY(refresh());
     if (!share->is_current()) return fail(Status::pnfs_no_layout);
     // A writer that has to ask is moving from store to store, and each would have to be fenced for the next.
     return note_admission(*share, grant, need == Need::write, need != Need::write);

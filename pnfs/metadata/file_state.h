@@ -50,6 +50,8 @@ public:
     void recall() const;
 
     nfs4::NfsResult<> save();
+    /// mark_stale(), once another mirror has just been heard to have its object. Save afterwards.
+    bool give_up_on(Share& share);
     /// Brings size and times up to date. Fails if a store that may know more cannot be asked.
     nfs4::NfsResult<> refresh();
     /// Delivers the truncate or the fence that the share's store is owed.

@@ -60,10 +60,15 @@ private:
         return state_.save();
     }
 
+    [[nodiscard]] bool has_room(StoreId store, std::uint64_t bytes) const {
+        const auto server = fleet_.server_of(store);
+        return server && server->health().space.available_bytes >= bytes;
+    }
+
     /// Adds a stale share on a store that has no part in the file yet.
-    Share* add_share(std::uint64_t positions) {
+    Share* add_share(std::uint64_t positions, std::uint64_t bytes) {
         const auto store = state_.context.placer.choose(rules_, [&](StoreId candidate) {
-            return placement_.find(candidate) == nullptr &&
+            return placement_.find(candidate) == nullptr && has_room(candidate, bytes) &&
                    !state_.context.journal.may_be_garbage(candidate, placement_.object);
         });
         if (!store) return nullptr;
@@ -97,7 +102,8 @@ private:
         const StoreId source = readable.front()->store;
         if (auto step = next_to_equalize(source)) return step;
 
-        if (count_staying(Standing::current) + count_staying(Standing::stale) < placement_.copies) add_share(1);
+        if (count_staying(Standing::current) + count_staying(Standing::stale) < placement_.copies)
+            add_share(1, placement_.used_bytes());
         if (const Share* target = fillable_share()) {
             const Share* replaced = leaving_share();
             return Step{Step::Purpose::repair, source, target->store, replaced ? replaced->store : StoreId::none};
@@ -131,7 +137,7 @@ private:
             const bool is_empty = !leaver.may_have_object();
             if (!is_empty && !fleet_.is_up(leaver.store)) continue;
             const StoreId source = leaver.store;
-            Share* target = heir();
+            Share* target = heir(leaver.used_bytes);
             if (target == nullptr) return std::nullopt;
             if (!is_empty) return Step{Step::Purpose::move, source, target->store, source};
             // What an interrupted copy has left there is no part of the file.
@@ -143,12 +149,12 @@ private:
     }
 
     /// A store that is new to the file keeps it as wide as it was. Failing that, one of its own takes more stripes.
-    Share* heir() {
+    Share* heir(std::uint64_t bytes) {
         if (Share* begun = fillable_share()) return begun;
-        if (Share* added = add_share(0)) return added;
+        if (Share* added = add_share(0, bytes)) return added;
         const auto store = state_.context.placer.choose(rules_, [&](StoreId candidate) {
             const Share* share = placement_.find(candidate);
-            return share != nullptr && share->is_current();
+            return share != nullptr && share->is_current() && has_room(candidate, bytes);
         });
         return store ? placement_.find(*store) : nullptr;
     }
@@ -169,6 +175,14 @@ void finish(Step::Purpose purpose, FileState& state, Share& source, Share& targe
                         });
 }
 
+/// A partial copy would keep its store full, and be chosen again.
+void abandon_copy(FileState& state, StoreId target) {
+    Share* share = state.placement().find(target);
+    if (share->standing != Standing::stale) return;
+    state.retire(*share);
+    std::ignore = state.save();
+}
+
 NfsResult<std::optional<Step>> plan(File& file) {
     const File::Lock state = file.lock();
     if (file.is_buried()) return fail(Status::stale);
@@ -186,8 +200,12 @@ NfsResult<> mend(File& file, Routine& routine) {
         const auto server = fleet.server_of(draining ? step->drained : step->target);
         if (!server) break;
         ShareCopy copy(file, step->source, step->target, routine);
-        TRY(copy.run(draining ? server->bytes_drained : server->bytes_repaired,
-                     std::bind_front(finish, step->purpose)));
+        const NfsResult<> copied =
+            copy.run(draining ? server->bytes_drained : server->bytes_repaired, std::bind_front(finish, step->purpose));
+        if (!copied && (copied.error() == Status::nospc || copied.error() == Status::dquot)) {
+            abandon_copy(*file.lock(), step->target);
+        }
+        TRY(copied);
     }
     return fail(Status::delay);
 }

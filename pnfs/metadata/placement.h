@@ -29,6 +29,8 @@ struct Share {
         bool fence_due = false;
         /// The fence is for a layout that its client did not give back.
         bool serves_revoked = false;
+        /// Its store has lost the object, or cannot read it.
+        bool damaged = false;
         /// A mirror that may have writes only in memory.
         bool unsynced = false;
         /// Of mirrors that may differ, this one has been made equal to the one that is read.

@@ -72,6 +72,7 @@ NfsResult<nfs4::WriteResult> Access::write(const nfs4::fs::Caller& caller, std::
     const nfs4::Verifier verifier = surroundings_.verifier.current();
     TRY(object_->write(offset, data));
     if (stable) TRY(object_->sync());
+    if (stable && verifier != surroundings_.verifier.current()) return fail(Status::io);
     return nfs4::WriteResult{static_cast<std::uint32_t>(data.size()),
                              stable ? nfs4::Stability::file_sync : nfs4::Stability::unstable, verifier};
 }

@@ -1,5 +1,6 @@
 #include "pnfs/store/object.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 
@@ -116,11 +117,15 @@ Result<std::uint64_t> Object::next_data(std::uint64_t offset) const {
 
 Result<> Object::sync() {
     if (file_ < 0) return {};
+    // Writers share the descriptor, so of concurrent syncs only one would see a failure.
+    const std::lock_guard turn(syncing_);
     const std::uint64_t length = length_;
     if (::fsync(file_) != 0) {
         // The kernel reports the loss once, so other writers learn of it from the verifier.
         const auto failure = fail_with_errno();
         verifier_.change();
+        // The failed pages stay cached as if they were written, and would hide the loss from a repair.
+        ::posix_fadvise(file_, 0, 0, POSIX_FADV_DONTNEED);
         log::error("{}: {}", object_path(id_), std::make_error_code(failure.value()).message());
         return failure;
     }

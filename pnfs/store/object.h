@@ -71,6 +71,7 @@ private:
     WriteVerifier& verifier_;
 
     std::shared_mutex uses_;
+    std::mutex syncing_;
     std::atomic<std::uint64_t> generation_{1};
     /// The descriptor, or -1. It is closed only while there is no Use.
     std::atomic<int> file_{-1};

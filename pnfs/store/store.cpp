@@ -138,6 +138,7 @@ NfsResult<control::Write::Response> Store::serve(const control::Write& call) {
     const nfs4::Verifier verifier = verifier_.current();
     TRY(object.write(call.offset, call.data));
     if (call.sync) TRY(object.sync());
+    if (call.sync && verifier != verifier_.current()) return fail(Status::io);
     TRY_LET(state, object.state());
     return control::Write::Response{state, verifier};
 }

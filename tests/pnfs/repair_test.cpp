@@ -57,6 +57,20 @@ TEST_CASE("a stale mirror is never read, even after a crash, and is repaired whe
     CHECK(must(client.get("file")) == fresh);
 }
 
+TEST_CASE("when both mirrors die at once, either is enough afterwards") {
+    Cluster cluster("mirrored", 2);
+    LayoutClient client(cluster.mds);
+    client.put("file", "acknowledged");
+    const Opened file = client.open("file");
+    const HeldLayout layout = client.layout(file);
+    cluster["ds0"].kill();
+    cluster["ds1"].kill();
+    client.give_back(file, layout, {{layout.at(cluster["ds0"]).device, Status::nxio, Op::write}});
+    REQUIRE(cluster["ds0"].start());
+    REQUIRE(patiently([&] { return status_of(client.read(file)); }) == Status::ok);
+    CHECK(must(client.read(file)).bytes == "acknowledged");
+}
+
 TEST_CASE("a mirror that was down but missed no write stays current") {
     Cluster cluster("mirrored", 2);
     LayoutClient client(cluster.mds);
