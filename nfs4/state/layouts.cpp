@@ -6,6 +6,8 @@ namespace sluice::nfs4::state {
 namespace {
 
 constexpr std::chrono::seconds return_patience{10};
+constexpr std::chrono::milliseconds stuck_after{600};
+constexpr std::chrono::seconds hopeless_after{20};
 
 std::shared_ptr<Layout> layout_of(const File& file, const ClientRef& client) {
     const auto found = std::ranges::find(file.layouts, client, [](const auto& layout) { return layout->client; });
@@ -23,13 +25,24 @@ std::uint32_t access_of(const File& file, const ClientRef& client) {
     return access;
 }
 
+/// Linux can need a new layout to finish the writeback that holds the recalled one. So a client that stays stuck gets
+/// one after all, which the next reminder recalls too; and if even that does not help, it is sent to this server.
+NfsResult<> check_stuck(Layout& recalled, Instant now) {
+    if (!recalled.first_refused) recalled.first_refused = now;
+    if (!recalled.refused_since) recalled.refused_since = now;
+    if (now - *recalled.first_refused >= hopeless_after) return fail(Status::layoutunavailable);
+    if (now - *recalled.refused_since >= stuck_after) return {};
+    recalled.remind();
+    return fail(Status::recallconflict);
+}
+
 NfsResult<> check_grantable(const File& file, IoMode mode, const ClientRef& client) {
     const std::uint32_t access = access_of(file, client);
     if (access == 0) return fail(Status::bad_stateid);
     if (mode == IoMode::read_write && (access & share::write) == 0) return fail(Status::openmode);
     const auto held = layout_of(file, client);
-    if (held && held->live()) held->remind();
-    if (held && (held->recalled() || !held->live())) return fail(Status::recallconflict);
+    if (held && !held->live()) return fail(Status::recallconflict);
+    if (held && held->recalled() && file.resizers == 0) return check_stuck(*held, file.table.clock.now());
     if (file.resizers > 0 || file.table.clock.now() < file.no_layouts_until) return fail(Status::layouttrylater);
     return {};
 }
@@ -58,6 +71,7 @@ NfsResult<Stateid> add_layout(const LayoutTicket& ticket, const fs::NodeRef& nod
         layout->type = type;
     }
     (ticket.mode == IoMode::read ? layout->for_reading : layout->for_writing).swap(grant);
+    layout->refused_since.reset();
     layout->granted_by = origin.call;
     layout->seqid_at_grant = layout->seqid;
     return layout->id();

@@ -82,7 +82,7 @@ TEST_CASE("a client that ignores a recall is fenced after a lease, and the other
     CHECK(eventually([&] { return status_of(rival.write(own, 0, "late")) == Status::access; }));
 }
 
-TEST_CASE("a client that asks for a layout while it owes one is recalled again") {
+TEST_CASE("a client that asks for a layout while it owes one is recalled again, and served if it stays stuck") {
     Cluster cluster("striped", 1);
     LayoutClient holder(cluster.mds, "holder");
     LayoutClient rival(cluster.mds, "rival");
@@ -92,8 +92,9 @@ TEST_CASE("a client that asks for a layout while it owes one is recalled again")
     must(rival.session().send(0, file.file, SetAttr{{}, Values{{Attribute::mode}, std::uint32_t{0600}}}));
     std::ignore = rival.session().poll({});
     REQUIRE(eventually([&] { return !holder.session().poll({}) && holder.recalls > 0; }));
-    CHECK(eventually(
-        [&] { return status_of(holder.get_layout(file)) == Status::recallconflict && holder.recalls > 50; }));
+    CHECK(
+        eventually([&] { return status_of(holder.get_layout(file)) == Status::recallconflict && holder.recalls > 5; }));
+    CHECK(eventually([&] { return holder.get_layout(file).has_value(); }));
 }
 
 TEST_CASE("a data server refuses a changed handle, a write by a read layout, and a call without the key") {
