@@ -14,6 +14,7 @@ using nfs4::Status;
 namespace {
 
 constexpr std::chrono::seconds layout_pause{10};
+constexpr std::chrono::minutes error_memory{1};
 constexpr auto stale_file = static_cast<std::errc>(ESTALE);
 
 }  // namespace
@@ -124,6 +125,7 @@ NfsResult<File::Granted> File::grant(nfs4::ClientId client, nfs4::IoMode mode, c
         const Serial serial = grants_.add(client, writable, state.context.self.next_serial());
         auto grant = std::make_unique<Grant>(shared_from_this(), serial);
         TRY_LET(body, write_layout(state, serial, writable, grant->devices));
+        granted_since_error_ = true;
         return Granted{std::move(body), std::move(grant)};
     });
     if (granted || granted.error() == Status::would_block) return granted;
@@ -168,8 +170,15 @@ void File::take_error(FileState& state, const nfs4::DeviceError& error) {
 
     // The write may have reached the other mirrors. They all have what was acknowledged, so none is given up.
     if (writing) state.mark_unequal(full ? share->store : StoreId::none);
-    // Given the same layout, Linux would try the same I/O for ever. Through this server it gets an answer.
-    if (!unreachable && grants_.has_any()) no_layouts_until_ = state.context.self.clock.now() + layout_pause;
+    if (!unreachable && grants_.has_any()) pause_layouts_if_repeated(state.context.self.clock.now());
+}
+
+// Given layout after layout, Linux would try the same I/O for ever, while through this server it gets an answer. But it
+// then stays here for two minutes, so one error is not enough.
+void File::pause_layouts_if_repeated(Instant now) {
+    if (std::exchange(granted_since_error_, false) && now < last_error_ + error_memory)
+        no_layouts_until_ = now + layout_pause;
+    last_error_ = now;
 }
 
 NfsResult<> File::report_return(Bytes body, Blocking blocking) {

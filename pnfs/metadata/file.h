@@ -65,6 +65,7 @@ private:
     auto with_state(Blocking blocking, Body body) -> decltype(body(std::declval<FileState&>()));
     nfs4::NfsResult<> check_grantable(bool writable) const;
     void take_error(FileState& state, const nfs4::DeviceError& error);
+    void pause_layouts_if_repeated(Instant now);
     [[nodiscard]] bool is_restless() const;
 
     FileTable& table_;
@@ -81,6 +82,8 @@ private:
     FileState state_;
     /// Clients have had errors that another layout would only repeat.
     Instant no_layouts_until_{};
+    Instant last_error_ = Instant::min();
+    bool granted_since_error_ = false;
     std::weak_ptr<void> pins_;
     std::mutex pins_mutex_;
     unsigned unlinks_in_progress_ = 0;

@@ -61,7 +61,10 @@ state_survives_kill() {
     for name; do start_daemon "$name"; done
     stat -f $holder $rival >/dev/null
     wait_until 60 reclaims_completed 2
+    local reclaimed
+    reclaimed=$(milliseconds)
     echo new >$rival/after
+    echo "  a new file took $(($(milliseconds) - reclaimed)) ms after the last reclaim was seen"
     expect "opens put off after the last reclaim" "$(trace_count nfs4_open_file "error=$nfs4err_grace")" -eq 0
     expect "opens reclaimed" "$(trace_count nfs4_open_reclaim error=0)" -ge 2
     expect "locks reclaimed" "$(trace_count nfs4_state_lock_reclaim)" -ge 1

@@ -83,6 +83,20 @@ TEST_CASE("a mirror that was down but missed no write stays current") {
     CHECK(cluster.holders("file", "current").size() == 2);
 }
 
+TEST_CASE("only an error that comes again under the next layout sends a client to the metadata server") {
+    Cluster cluster("mirrored", 2);
+    LayoutClient client(cluster.mds);
+    client.put("file", "content");
+    const Opened file = client.open("file");
+    for (int attempt = 0; attempt < 2; ++attempt) {
+        const HeldLayout layout = must(client.get_layout(file, IoMode::read));
+        const nfs4::DeviceError error{layout.at(cluster["ds0"]).device, Status::serverfault, Op::read};
+        client.give_back(file, layout, {error, error});
+    }
+    CHECK(status_of(client.get_layout(file, IoMode::read)) == Status::layoutunavailable);
+    CHECK(must(client.read(file)).bytes == "content");
+}
+
 // Hidden, because it has to sit out the heartbeat's time-out.
 TEST_CASE("writing goes on past a mirror that has gone silent", "[.][slow]") {
     Cluster cluster("mirrored", 2);
