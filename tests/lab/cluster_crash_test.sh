@@ -1,5 +1,6 @@
 # kill -9 of a data server, of the metadata server and of both, while a client writes and truncates and the cluster
 # drains or repairs.
+# seconds: 1200
 source "$LAB/lib.sh"
 source "$LAB/lib/cluster.sh"
 
@@ -104,7 +105,10 @@ repair_survives() {
     under_load repair_through_crash "$@"
     wait_until 120 cluster_is_whole
     for file in log cut bulk0 bulk$((bulk_files - 1)); do wait_until 30 has_equal_mirrors $file; done
+    # A fresh mount has no session with ds2, which Linux would spend two minutes trying to end.
+    unmount_all
     stop_daemon ds2
+    mount_nfs /mnt rdma
     expect_bulk
     expect_same "$LAB_DISK/log" /mnt/log
     start_daemon ds2

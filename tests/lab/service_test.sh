@@ -69,7 +69,7 @@ reload_changes_the_grant() {
     configure many
     expect_error "failed" systemctl reload sluiced
     configure 60000
-    expect_error "lower rdma.credits to" sluicectl reload
+    expect_error "lower them until their sum fits" sluicectl reload
     client_sees_grant 48
     configure 48
     expect "connections made" "$(mount_connects /mnt/data)" -eq 1
