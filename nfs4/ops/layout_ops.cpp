@@ -39,6 +39,12 @@ Streamed get_layout(Compound& compound, const LayoutGet& request) {
     if (!check_mode(compound, *node, request.mode == IoMode::read ? share::read : share::both, true))
         return fail(Status::layoutunavailable);
 
+    if (request.mode == IoMode::read_write) {
+        // Only this server learns who writes, and so whether set-id bits must go.
+        TRY_LET(stat, node->stat(compound.blocking));
+        if ((stat.mode & (S_ISUID | S_ISGID)) != 0) return fail(Status::layoutunavailable);
+    }
+
     TRY_LET(ticket, state::apply_for_layout(*basis, request.mode, compound.origin));
     TRY_LET(granted, distributed->grant(compound.client().profile.id, request.mode, compound.caller_for(*node)));
     LayoutGetResult result{.return_on_close = true,

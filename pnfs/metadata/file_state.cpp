@@ -277,10 +277,16 @@ void FileState::take_failure(Share& share, Status status) {
     mark_unequal();
 }
 
+// Writes do not say whose they are, so root keeps the set-id bits only once all others' have come to light.
+void FileState::note_writer(const nfs4::fs::Caller& caller) {
+    if (caller.credentials.uid != 0) return record.expect_unprivileged_write(true);
+    if (!grants_.has_writers() && !any_share(is_dirty) && record.is_saved()) record.expect_unprivileged_write(false);
+}
+
 NfsResult<> FileState::begin_writing(const nfs4::fs::Caller& caller, bool by_layout) {
     Placement& file = placement();
     last_write_activity_ = context.self.clock.now();
-    if (caller.credentials.uid != 0) record.expect_unprivileged_write();
+    note_writer(caller);
     if (file.is_mirrored()) {
         for (Share& share : file.shares) {
             if (!context.fleet.is_up(share.store)) give_up_on(share);
@@ -347,6 +353,7 @@ NfsResult<> FileState::resize(const nfs4::fs::Caller& caller, nfs4::fs::OpenFile
     // A store that does not answer is cut like the rest, so what it knows of the size does not matter.
     std::ignore = refresh();
     TRY(save());
+    note_writer(caller);
     TRY(placeholder.resize(caller, size));
     if (size < placement().size || any_share(is_dirty)) cut_shares(size);
     if (std::exchange(placement().size, size) != size) record.mark_changed(Urgency::on_disk);

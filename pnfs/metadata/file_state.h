@@ -80,6 +80,7 @@ private:
     void take_failure(Share& share, nfs4::Status status);
     Terms note_admission(Share& share, Serial grant, bool writing, bool may_be_final);
     void forget_ended_admissions();
+    void note_writer(const nfs4::fs::Caller& caller);
     void cut_shares(std::uint64_t size);
 
     const nfs4::fs::FileKey key_;

@@ -26,8 +26,8 @@ public:
     void mark_changed(Urgency urgency) { unsaved_ = std::max(unsaved_, urgency); }
     /// The bytes changed this long ago, so the times and the change attribute must move.
     void mark_written(std::chrono::nanoseconds age);
-    /// The next write that comes to light takes the set-id bits away.
-    void expect_unprivileged_write() { unprivileged_writer_ = true; }
+    /// Whether the next write that comes to light takes the set-id bits away.
+    void expect_unprivileged_write(bool expected) { unprivileged_writer_ = expected; }
     void set_writing(bool writing) { writing_ = writing; }
     void set_doomed(bool doomed) { doomed_ = doomed; }
 

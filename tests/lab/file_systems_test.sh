@@ -6,7 +6,7 @@ modprobe -a loop xfs btrfs
 # passes_in FOLDER TESTS
 passes_in() {
     chmod 1777 "$1"
-    TMPDIR=$1 fs_test --rng-seed "${LAB_SEED:-1}" --warn NoTests "$2"
+    TMPDIR=$1 fs_test --rng-seed "${LAB_SEED:-1}" --warn NoTests "$2" >"$LAB_DISK/output" 2>&1 || fail "$(<"$LAB_DISK/output")"
 }
 
 # try_file_system TYPE

@@ -94,6 +94,23 @@ TEST_CASE("a stripe that ends in a hole gives zeros up to the size, before any L
     }
 }
 
+TEST_CASE("set-id bits go with a user's write and stay with root's, whoever wrote before", "[.][root]") {
+    Cluster cluster("striped", 2);
+    LayoutClient client(cluster.mds);
+    const Opened file = client.open("program");
+    const auto write_as = [&](uid_t user) {
+        REQUIRE(::chmod(cluster.exported("program").c_str(), 06777) == 0);
+        client.session().channel().act_as(user, user);
+        CHECK(status_of(client.get_layout(file)) == Status::layoutunavailable);
+        must(client.write(file, 0, text(3 * unit)));
+        CHECK(client.resize(file, unit) == Status::ok);
+        return client.attribute<mode_t>(file, nfs4::Attribute::mode);
+    };
+    CHECK(write_as(1001) == 0777);
+    CHECK(write_as(0) == 06777);
+    CHECK(write_as(1001) == 0777);
+}
+
 TEST_CASE("a writer that has reached every store goes on without the metadata server") {
     Cluster cluster("striped", 3);
     LayoutClient client(cluster.mds);
