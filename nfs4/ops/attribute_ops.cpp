@@ -69,7 +69,7 @@ NfsResult<Bitmap> handle(Compound& compound, const SetAttr& request) {
         writer = std::move(access);
     }
     const bool only_times = (mask - Bitmap{Attribute::time_access_set, Attribute::time_modify_set}).empty();
-    TRY_HOLD(compound.guard(*node, only_times ? Change::metadata : Change::size_or_rights));
+    TRY_LET(guard, compound.guard(*node, only_times ? Change::metadata : Change::size_or_rights));
     if (writer) {
         TRY(writer->resize(compound.caller_for(*node), *wanted.size));
         // Truncation has set it, and a writer who is not the owner may no longer have the right to.
@@ -79,6 +79,7 @@ NfsResult<Bitmap> handle(Compound& compound, const SetAttr& request) {
         TRY(compound.stat(compound.current.node));
     }
     TRY(node->change(compound.caller_for(*node), wanted.changes));
+    if (is_set_id(wanted.changes.mode.value_or(0))) guard.recall_own();
     return mask;
 }
 

@@ -91,6 +91,12 @@ struct Compound {
 [[nodiscard]] NfsResult<> require_writable(const fs::Node& node);
 [[nodiscard]] NfsResult<> check_name(std::string_view name);
 
+/// A write by a user takes these bits away. A layout would hide who wrote, and Linux would not notice the new mode
+/// under a write delegation, so such a file is written with neither.
+[[nodiscard]] inline bool is_set_id(mode_t mode) {
+    return (mode & (S_ISUID | S_ISGID)) != 0;
+}
+
 [[nodiscard]] inline ChangeInfo change_info(const fs::Change& change) {
     return {change.atomic, change.before, change.after};
 }

@@ -40,9 +40,8 @@ Streamed get_layout(Compound& compound, const LayoutGet& request) {
         return fail(Status::layoutunavailable);
 
     if (request.mode == IoMode::read_write) {
-        // Only this server learns who writes, and so whether set-id bits must go.
         TRY_LET(stat, node->stat(compound.blocking));
-        if ((stat.mode & (S_ISUID | S_ISGID)) != 0) return fail(Status::layoutunavailable);
+        if (is_set_id(stat.mode)) return fail(Status::layoutunavailable);
     }
 
     TRY_LET(ticket, state::apply_for_layout(*basis, request.mode, compound.origin));

@@ -85,7 +85,7 @@ OpenDelegation offer_delegation(const Compound& compound, const Open& request, s
 
     const fs::NodeRef& node = compound.current.node;
     const auto stat = writable ? compound.stat(node) : fs::Stat{};
-    if (!stat) return refuse(WhyNoDelegation::resource);
+    if (!stat || is_set_id(stat->mode)) return refuse(WhyNoDelegation::resource);
     if (!writable) permit.access &= share::read;
     const auto granted =
         state::delegate(file, {node, writable, request.claim.kind == Claim::previous, std::move(permit), stat->change},

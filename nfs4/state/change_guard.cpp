@@ -34,6 +34,13 @@ NfsResult<ChangeGuard> ChangeGuard::take(FileTable& files, const fs::Node& node,
     return guard;
 }
 
+void ChangeGuard::recall_own() const {
+    if (!file_) return;
+    const std::lock_guard lock(file_->mutex);
+    for (const auto& delegation : file_->delegations) delegation->recall();
+    for (const auto& layout : file_->layouts) layout->recall();
+}
+
 ChangeGuard& ChangeGuard::operator=(ChangeGuard&& other) noexcept {
     std::swap(file_, other.file_);
     std::swap(change_, other.change_);

@@ -18,6 +18,9 @@ public:
     /// Recalls what is in the way, and fails with must_wait until it is back.
     static NfsResult<ChangeGuard> take(FileTable& files, const fs::Node& node, Change change, Origin& origin);
 
+    /// Asks for what the changing client itself holds, without waiting for it.
+    void recall_own() const;
+
 private:
     FileRef file_;
     Change change_ = Change::metadata;

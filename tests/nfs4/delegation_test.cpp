@@ -54,6 +54,14 @@ TEST_CASE_METHOD(Delegated, "readers share a file without a recall") {
     CHECK_FALSE(holder.has_callback());
 }
 
+TEST_CASE("a set-id file is not delegated for writing, since its holder would miss the loss of those bits") {
+    Delegated delegated(to_write);
+    must(delegated.holder.call(delegated.file, SetAttr{{}, mode_value(04777)}));
+    delegated.await_recall();
+    delegated.give_back();
+    CHECK(must(delegated.holder.open("file", to_write)).delegation.type == DelegationType::none_with_reason);
+}
+
 TEST_CASE_METHOD(Delegated, "a change waits until the delegation is back") {
     SECTION("OPEN to write") {
         rival.start(top, rival.open_request("file", share::write));
