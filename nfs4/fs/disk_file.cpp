@@ -85,7 +85,7 @@ Result<long> DiskFile::modify(const Caller& caller, std::uint64_t offset, std::u
     if (!fits(offset, length)) return fail(std::errc::file_too_large);
     const std::uint64_t ticket = inode_->durability().before_write();
     inode_->changes().begin();
-    const Result<long> result = inode_->services().identity.as(caller, call, Identity::Reach::user);
+    const Result<long> result = inode_->services().identity.as(caller, call, Identity::Reach::write);
     inode_->changes().end(result.has_value());
     if (result) TRY(inode_->durability().after_write(ticket, descriptor(), sync));
     return result;
@@ -106,7 +106,7 @@ Result<std::size_t> DiskFile::write(const Caller& caller, std::uint64_t offset, 
 Result<std::size_t> DiskFile::write_to_memory(const Caller& caller, std::uint64_t offset, Bytes data) {
     FileSystem& file_system = inode_->file_system();
     if (!file_system.writes_without_waiting) return fail(would_block);
-    if (inode_->services().identity.needs_worker(caller, Identity::Reach::user)) return fail(would_block);
+    if (inode_->services().identity.needs_worker(caller, Identity::Reach::write)) return fail(would_block);
     const iovec part{const_cast<std::byte*>(data.data()), data.size()};
     const Result<long> count = modify(caller, offset, data.size(), Sync::none,
                                       [&] { return ::pwritev2(descriptor(), &part, 1, offset, RWF_NOWAIT); });

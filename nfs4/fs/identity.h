@@ -10,8 +10,8 @@ namespace sluice::nfs4::fs {
 /// call only, so nothing else, a new thread included, can run under it. Any thread may use this.
 class Identity {
 public:
-    /// Writing to a descriptor depends on the user and the capabilities alone, so the groups may stay.
-    enum class Reach { user, user_and_groups };
+    /// Root's write to a descriptor does not depend on groups. Another user's does: they decide whether set-gid stays.
+    enum class Reach { write, anything };
 
     /// Reads the current thread's.
     Identity();
@@ -23,13 +23,13 @@ public:
     /// A reactor must never switch, not even there and back: the kernel serves RDMA descriptors only to threads that
     /// still have the very credentials that opened them (ib_safe_file_access).
     [[nodiscard]] bool needs_worker(const Caller& caller, Reach reach) const {
-        const bool is_itself = reach == Reach::user && uid_ == 0 && caller.credentials.uid == 0;
+        const bool is_itself = reach == Reach::write && uid_ == 0 && caller.credentials.uid == 0;
         return caller.blocking == Blocking::forbidden && privileged_ && !is_itself;
     }
 
     /// `call` returns a negative number and sets errno when it fails.
     template <class Call>
-    Result<long> as(const Caller& caller, Call call, Reach reach = Reach::user_and_groups) const {
+    Result<long> as(const Caller& caller, Call call, Reach reach = Reach::anything) const {
         if (needs_worker(caller, reach)) return fail(std::errc::operation_would_block);
         const Switch scope(*this, caller.credentials, reach);
         if (!scope.complete()) return fail(std::errc::permission_denied);

@@ -250,6 +250,14 @@ TEST_CASE("handles and records carry over from a privileged daemon to an unprivi
     served.table.reset();
 }
 
+TEST_CASE("a write by a member of the group leaves a set-gid bit that grants nothing", "[.][root]") {
+    Served served(Mode::privileged);
+    const Node::Created made = served.create(alice, "file", S_IFREG);
+    must(made.node->change(alice, {.mode = 02666}));
+    must(made.file->write(alice, 0, bytes_of("x"), Sync::none));
+    CHECK(mode_of(made.node) == 02666);
+}
+
 TEST_CASE("root sets owner and set-id bits together, and makes devices", "[.][root]") {
     Served served(Mode::privileged);
     const Changes wanted{.mode = 06755, .uid = 2001, .gid = 3000};

@@ -27,7 +27,9 @@ COMMANDS
 rdma link add rxe0 type rxe netdev eth0
 
 # QEMU 7.2 can run stale code on one CPU while the kernel patches itself on another, which ends in "Oops: int3".
-# Nearly all such patching is over by now.
+# It does so at the first TCP and UDP use too, so that comes first. Nearly all such patching is then over.
+for target in {tcp,udp}/{127.0.0.1,::1}; do (echo >"/dev/$target/9") 2>/dev/null || true; done
+sleep 0.1
 echo 1 >/sys/devices/system/cpu/cpu1/online
 
 # finish STATUS
