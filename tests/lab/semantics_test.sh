@@ -106,10 +106,11 @@ plain_round() {
 striped_round() {
     serve striped 3 --export.data.stripe_unit=64K
     mount_twice rdma
-    check "striped: random calls by four users act as on ext4" behaves_like_ext4 "${LAB_STEPS:-1500}"
     check "striped: write, mmap, truncate, punch and copy match a model" \
         matches_the_model "${LAB_STEPS:-1500}" --optional-fallocate
     check "striped: the data servers did that I/O" striped_io_was_direct
+    # Last, because it writes set-id files, and those writes go through the metadata server.
+    check "striped: random calls by four users act as on ext4" behaves_like_ext4 "${LAB_STEPS:-1500}"
     tear_down
 }
 
