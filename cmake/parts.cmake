@@ -1,7 +1,7 @@
 # sluice_part(NAME FOLDER [LIBRARY...]): a static library of every source in FOLDER.
 function(sluice_part name folder)
     file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.h)
-    add_library(${name} STATIC ${sources} ${PROJECT_SOURCE_DIR}/base/result.h)
+    add_library(${name} STATIC ${sources})
     set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
     target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()

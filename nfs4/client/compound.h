@@ -81,7 +81,6 @@ public:
 
     /// That of the last operation that ran.
     [[nodiscard]] Status status() const { return status_; }
-    [[nodiscard]] std::uint32_t unread() const { return unread_; }
 
     /// Reads the results of these operations and gives the last one's, or the first failure. A result that cannot be
     /// decoded fails with BADXDR.
