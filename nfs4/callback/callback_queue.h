@@ -17,6 +17,7 @@ namespace sluice::nfs4::callback {
 struct ReferringCall {
     SessionId session{};
     ReferringSlot slot;
+    friend bool operator==(const ReferringCall&, const ReferringCall&) = default;
 };
 
 /// One operation for a client, to follow a CB_SEQUENCE.

@@ -21,6 +21,7 @@ struct ReferringSlot {
     std::uint32_t sequence = 0;
     std::uint32_t slot = 0;
     static void fields(auto& io, auto& self) { io(self.sequence, self.slot); }
+    friend bool operator==(const ReferringSlot&, const ReferringSlot&) = default;
 };
 
 struct ReferringCalls {

@@ -41,7 +41,7 @@ NfsResult<> check_grantable(const File& file, IoMode mode, const ClientRef& clie
     if (access == 0) return fail(Status::bad_stateid);
     if (mode == IoMode::read_write && (access & share::write) == 0) return fail(Status::openmode);
     const auto held = layout_of(file, client);
-    if (held && !held->live()) return fail(Status::recallconflict);
+    if (held && (!held->live() || held->forgotten())) return fail(Status::recallconflict);
     if (held && held->recalled() && file.resizers == 0) return check_stuck(*held, file.table.clock.now());
     if (file.resizers > 0 || file.table.clock.now() < file.no_layouts_until) return fail(Status::layouttrylater);
     return {};
@@ -82,8 +82,12 @@ NfsResult<std::optional<Stateid>> Layout::give_back(std::uint32_t sent_seqid, Io
     std::unique_ptr<LayoutGrant> writing;
     const std::lock_guard lock(file->mutex);
     if (!live()) return fail(Status::bad_stateid);
-    // The return crossed a grant, and must not take a layout that the client is about to use (RFC 8881 12.5.5.2).
-    if (sent_seqid != 0 && static_cast<std::int32_t>(sent_seqid - seqid_at_grant) < 0) return fail(Status::old_stateid);
+    // A return from before the latest grant must not take a layout that the client is using (RFC 8881 12.5.5.2).
+    if (sent_seqid != 0 && static_cast<std::int32_t>(sent_seqid - seqid_at_grant) < 0) {
+        // Refused an answer to a recall, Linux forgets the stateid and denies the next recall, but goes on writing.
+        if (recalled()) return advance();
+        return fail(Status::old_stateid);
+    }
 
     if (whole_file && mode != IoMode::read_write) reading = std::move(for_reading);
     if (whole_file && mode != IoMode::read) writing = std::move(for_writing);

@@ -11,13 +11,6 @@ constexpr std::chrono::seconds reminder_pause{1};
 /// A client can deny a delegation that it has received but not yet filed, so one denial proves nothing.
 constexpr unsigned denials_believed = 4;
 
-bool has_granted_since(const Recallable& state, const callback::ReferringCall& basis) {
-    const std::lock_guard lock(state.file->mutex);
-    const callback::ReferringCall& latest = state.granted_by;
-    return latest.session != basis.session || latest.slot.slot != basis.slot.slot ||
-           latest.slot.sequence != basis.slot.sequence;
-}
-
 }  // namespace
 
 void Recallable::recall() {
@@ -44,12 +37,7 @@ void Recallable::send() {
         .still_wanted = [weak] { return !weak.expired(); },
         .done =
             [weak, basis = granted_by](Status status, xdr::Decoder& /*results*/) {
-                const StateRef state = weak.lock();
-                if (!state) return;
-                auto& recalled = static_cast<Recallable&>(*state);
-                // The client's denial says nothing of a grant that crossed it, so that one is recalled in turn.
-                const bool is_outdated = status == Status::nomatching_layout && has_granted_since(recalled, basis);
-                recalled.on_answer(is_outdated ? Status::old_stateid : status);
+                if (const StateRef state = weak.lock()) static_cast<Recallable&>(*state).on_answer(status, basis);
             },
     });
     if (!queued) send_later();
@@ -60,7 +48,7 @@ void Recallable::send_later() {
     file->table.look_again(*this, file->table.clock.now() + resend_pause);
 }
 
-void Recallable::on_answer(Status status) {
+void Recallable::on_answer(Status status, const callback::ReferringCall& basis) {
     if (status == Status::ok && !needs_reminders()) return;
     const bool denied = status == Status::badhandle || status == Status::bad_stateid;
     {
@@ -70,10 +58,14 @@ void Recallable::on_answer(Status status) {
             reminder_due_ = file->table.clock.now() + reminder_pause;
             return file->table.look_again(*this, *reminder_due_);
         }
-        // The reply to a partial return has overtaken the recall, which the client would now refuse for ever.
-        if (status == Status::old_stateid) message_ = new_recall().operation;
-        const bool forgotten = status == Status::nomatching_layout || (denied && ++denials_ == denials_believed);
-        if (!forgotten) return send_later();
+        // A denial says nothing of a grant that crossed it. And once the reply to a partial return has overtaken a
+        // recall, the client would refuse that recall for ever.
+        if (status == Status::old_stateid || (status == Status::nomatching_layout && basis != granted_by)) {
+            message_ = new_recall().operation;
+            return send_later();
+        }
+        forgotten_ = status == Status::nomatching_layout || (denied && ++denials_ == denials_believed);
+        if (!forgotten_) return send_later();
     }
     end(Ending::returned);
 }

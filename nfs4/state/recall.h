@@ -13,6 +13,8 @@ struct Recallable : State {
     /// Repeats a recall that did not get through. Returns whether the state is overdue and must be revoked.
     [[nodiscard]] bool follow_up();
     [[nodiscard]] bool recalled() const { return deadline_.has_value(); }
+    /// The client says that it has no such state, which is about to end. The file's mutex is held.
+    [[nodiscard]] bool forgotten() const { return forgotten_; }
 
     callback::ReferringCall granted_by;
 
@@ -29,13 +31,14 @@ protected:
 private:
     void send();
     void send_later();
-    void on_answer(Status status);
+    void on_answer(Status status, const callback::ReferringCall& basis);
 
     std::optional<Instant> deadline_;
     std::vector<std::byte> message_;
     /// Set while the client has agreed and the state is still out.
     std::optional<Instant> reminder_due_;
     bool must_resend_ = false;
+    bool forgotten_ = false;
     unsigned denials_ = 0;
 };
 

@@ -1,7 +1,5 @@
 #include <fmt/core.h>
 
-#include <csignal>
-
 #include "pnfs/control/client.h"
 #include "tests/pnfs/cluster_test.h"
 
@@ -97,18 +95,25 @@ TEST_CASE("a client that ignores a recall is fenced after a lease, and the other
 }
 
 TEST_CASE("a client that asks for a layout while it owes one is recalled again, and served if it stays stuck") {
-    Cluster cluster("striped", 1);
+    Cluster cluster("striped", 2);
     LayoutClient holder(cluster.mds, "holder");
     LayoutClient rival(cluster.mds, "rival");
     holder.recall_answer = Status::ok;
     const Opened file = holder.open("file");
-    holder.layout(file);
+    const HeldLayout recalled = holder.layout(file);
     must(rival.session().send(0, file.file, SetAttr{{}, Values{{Attribute::mode}, std::uint32_t{0600}}}));
     std::ignore = rival.session().poll({});
     REQUIRE(eventually([&] { return !holder.session().poll({}) && holder.recalls > 0; }));
     CHECK(
         eventually([&] { return status_of(holder.get_layout(file)) == Status::recallconflict && holder.recalls > 5; }));
-    CHECK(eventually([&] { return holder.get_layout(file).has_value(); }));
+    LayoutClient::Result<HeldLayout> second = fail(Status::recallconflict);
+    REQUIRE(eventually([&] { return (second = holder.get_layout(file)).has_value(); }));
+
+    INFO("the return of the first is accepted, and leaves the second");
+    const LayoutReturn late{
+        .type = recalled.type, .mode = IoMode::any, .length = to_the_end, .stateid = recalled.stateid};
+    CHECK(must(holder.session().call(file.file, late)).has_value());
+    CHECK(status_of(holder.write(second->targets[1], unit, "still mine")) == Status::ok);
 }
 
 TEST_CASE("a data server refuses a changed handle, a write by a read layout, and a call without the key") {
@@ -124,7 +129,6 @@ TEST_CASE("a data server refuses a changed handle, a write by a read layout, and
         CHECK(status_of(client.read(forged, 0, 1)) == Status::badhandle);
     }
 
-    std::signal(SIGPIPE, SIG_IGN);
     const std::chrono::seconds timeout(10);
     const auto right_key = pnfs::ClusterKey::load(cluster.key_file());
     cluster.write_key('w');
