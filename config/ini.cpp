@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <boost/algorithm/string/trim.hpp>
 #include <boost/program_options/options_description.hpp>
 #include <boost/program_options/parsers.hpp>
@@ -22,11 +23,13 @@ constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
 std::string read_text(const std::string& path) {
     std::ifstream file(path, std::ios::binary);
-    std::string text(max_file_bytes + 1, '\0');
-    file.read(text.data(), static_cast<std::streamsize>(text.size()));
-    if (file.good()) throw Error(path, "is larger than 1 MiB, so it cannot be a configuration file");
+    std::string text;
+    // In pieces: the allocator would keep a buffer of the largest size for each thread that ever reloads.
+    for (std::array<char, 4 * kibibyte> piece{}; file && text.size() <= max_file_bytes;) {
+        text.append(piece.data(), file.read(piece.data(), piece.size()).gcount());
+    }
+    if (text.size() > max_file_bytes) throw Error(path, "is larger than 1 MiB, so it cannot be a configuration file");
     if (!file.eof()) throw Error(path, fmt::format("cannot be read: {}", std::strerror(errno)));
-    text.resize(static_cast<std::size_t>(file.gcount()));
     if (text.find('\0') != std::string::npos) throw Error(path, "holds NUL bytes, as UTF-16 does; save it as UTF-8");
     if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
     // A file whose lines end in a bare CR would otherwise be one long comment.
