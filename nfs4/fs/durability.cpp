@@ -1,15 +1,6 @@
 #include "nfs4/fs/durability.h"
 
 namespace sluice::nfs4::fs {
-namespace {
-
-/// A sync passes on the block layer's errors, and some of those would read as "try again" or "no such attribute".
-std::errc for_client(std::errc cause) {
-    const bool is_full = cause == std::errc::no_space_on_device || cause == static_cast<std::errc>(EDQUOT);
-    return is_full ? cause : std::errc::io_error;
-}
-
-}  // namespace
 
 Durability::~Durability() {
     if (unwatched_) file_system_.lose_sight_of_writes();
@@ -44,7 +35,7 @@ Result<> Durability::sync(int fd, Sync sync) {
             const auto cause = static_cast<std::errc>(errno);
             lost_ = true;
             file_system_.report_loss(cause);
-            return Result<>(fail(for_client(cause)));
+            return Result<>(fail(as_sync_failure(cause)));
         });
     });
 }

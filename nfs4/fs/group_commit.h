@@ -9,6 +9,12 @@
 
 namespace sluice::nfs4::fs {
 
+/// A sync passes on the block layer's errors, and some of those would read as "try again" or "no such attribute".
+[[nodiscard]] inline std::errc as_sync_failure(std::errc cause) {
+    const bool is_full = cause == std::errc::no_space_on_device || cause == static_cast<std::errc>(EDQUOT);
+    return is_full ? cause : std::errc::io_error;
+}
+
 /// Runs one sync at a time. Those who arrive during one share the next.
 class GroupCommit {
 public:

@@ -264,8 +264,9 @@ NfsResult<> File::before_unlink() {
     if (stat.links <= unlinks_in_progress_ + 1) {
         losing_last_name_ = true;
         state->record.set_doomed(true);
+        const auto saved = state->save();
         // On a full disk the removal is what makes room, so it goes ahead: only a crash could then leave the objects.
-        if (const auto saved = state->save(); !saved && saved.error() != Status::nospc) {
+        if (!saved && (saved.error() != Status::nospc || !context().journal.has_room_in_queue())) {
             losing_last_name_ = unlinks_in_progress_ > 0;
             state->record.set_doomed(losing_last_name_ || nameless_);
             return saved;

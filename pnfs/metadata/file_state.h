@@ -12,6 +12,8 @@ namespace sluice::pnfs::metadata {
 /// 1. A store takes writes only while its share is dirty, so the size is found by asking the dirty shares alone.
 /// 2. A store that was told the final size is fenced before anything else can make the file grow.
 /// 3. A share that is no longer current is fenced before the file is written again.
+///
+/// file_admissions.cpp says what each store may serve, and file_mirrors.cpp which copies count.
 class FileState {
 public:
     using Need = control::Admit::Need;

@@ -104,6 +104,11 @@ void Journal::bury_later(const Subject& file, std::set<StoreId> stores) {
     queue({file, {}, std::move(stores)});
 }
 
+bool Journal::has_room_in_queue() const {
+    const std::lock_guard lock(mutex_);
+    return queued_.size() < max_queued;
+}
+
 void Journal::queue(Change change) {
     const ObjectId object = change.file.object;
     const std::lock_guard lock(mutex_);

@@ -44,6 +44,9 @@ public:
         Drain drain = Drain::no;
     };
 
+    /// Changes pile up only while the state directory is full.
+    static constexpr std::size_t max_queued = 65'536;
+
     /// Starts a new incarnation. Throws with the cause.
     explicit Journal(const std::string& state_dir);
 
@@ -59,6 +62,7 @@ public:
     void put_later(const Subject& file, const Entry& entry);
     /// At the next flush(), replaces a file's entry by the removal of its objects.
     void bury_later(const Subject& file, std::set<StoreId> stores);
+    [[nodiscard]] bool has_room_in_queue() const;
 
     Result<> put(const Subject& file, const Entry& entry);
     Result<> flush();

@@ -39,6 +39,11 @@ struct Share {
         bool equalized = false;
         Serial last_grant{};
         Instant admitted_at{};
+
+        void end_admission() {
+            admitted = knows_size = serves_revoked = false;
+            fence_due = fence_due && dirty;
+        }
     };
 
     StoreId store{};
@@ -55,6 +60,9 @@ struct Share {
     Activity activity;
 
     [[nodiscard]] bool is_current() const { return standing == Standing::current; }
+    [[nodiscard]] bool is_dirty() const { return activity.dirty; }
+    [[nodiscard]] bool is_owed_something() const { return cut || activity.fence_due; }
+    [[nodiscard]] bool is_unsettled() const { return activity.dirty || activity.fence_due; }
     [[nodiscard]] bool is_lost_from(const control::ObjectState& state) const {
         return min_length && (!state.exists || state.length < *min_length);
     }

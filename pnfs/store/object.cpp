@@ -142,10 +142,7 @@ Result<> Object::sync_file() {
         // The failed pages stay cached as if they were written, and would hide the loss from a repair.
         ::posix_fadvise(file_, 0, 0, POSIX_FADV_DONTNEED);
         log::error("{}: {}", object_path(id_), std::make_error_code(failure.value()).message());
-        // Some file systems pass on the device's error, which would tell a client something else, such as to try again.
-        const bool full =
-            failure.value() == std::errc::no_space_on_device || failure.value() == static_cast<std::errc>(EDQUOT);
-        return fail(full ? failure.value() : std::errc::io_error);
+        return fail(nfs4::fs::as_sync_failure(failure.value()));
     }
     raise_to(synced_length_, length);
     if (is_new_ && directory_.syncs_name_with_new_file()) name_is_synced_ = true;

@@ -51,10 +51,10 @@ private:
     pid_t pid_ = 0;
 };
 
-/// An order to a data server's disk about one object, for as long as this lives. See store_faults.cpp.
+/// An order to a daemon's disk about one file, for as long as this lives. See store_faults.cpp.
 class Fault {
 public:
-    /// `kind` is "hold", "full" or "lose".
+    /// `kind` is "hold", "full", "lose" or "unreadable".
     Fault(const Daemon& data_server, const std::string& object, std::string_view kind, std::uint64_t from = 0);
     Fault(const Fault&) = delete;
     ~Fault();

@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include "pnfs/metadata/journal.h"
 #include "tests/pnfs/cluster_test.h"
 
 namespace sluice::test::cluster_test {
@@ -309,6 +310,30 @@ TEST_CASE("a copied or forged record reaches nothing, and a restored one can be 
     files::remove(cluster.exported("file"));
     CHECK_THAT(cluster.mds.command(Procedure::adopt, "/data"), Catch::Contains(R"("adopted":1)"));
     CHECK(must(client.get("backup")) == text(2 * unit));
+}
+
+TEST_CASE("a copy is not adopted while its original cannot be read") {
+    Cluster cluster("striped", 1, [](Cluster& unstarted) { unstarted.mds.takes_faults = true; });
+    LayoutClient(cluster.mds).put("file", "the original's");
+    const std::string record = record_of(cluster.exported("file"));
+    plant(cluster.exported("copy"), record);
+    const Fault fault(cluster.mds, "file", "unreadable");
+    cluster.crash_metadata_server();
+    CHECK_THROWS_WITH(cluster.mds.command(Procedure::adopt, "/data"), Catch::Contains("could not be read"));
+    CHECK(record_of(cluster.exported("copy")) == record);
+}
+
+TEST_CASE("the journal's queue has a bound") {
+    using pnfs::metadata::Journal;
+    const TempDir state;
+    Journal journal(state.path());
+    for (std::size_t number = 0; number < Journal::max_queued; ++number) {
+        if (number + 1 == Journal::max_queued) CHECK(journal.has_room_in_queue());
+        journal.bury_later({{static_cast<std::byte>(number), static_cast<std::byte>(number >> 8U)}}, {});
+    }
+    CHECK_FALSE(journal.has_room_in_queue());
+    REQUIRE(journal.flush());
+    CHECK(journal.has_room_in_queue());
 }
 
 TEST_CASE("files outlive a new cluster key, and then the loss of the state directory") {

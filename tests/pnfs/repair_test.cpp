@@ -287,6 +287,36 @@ TEST_CASE("when both mirrors die at once, either is enough afterwards") {
     CHECK(must(client.read(file)).bytes == "acknowledged");
 }
 
+TEST_CASE("a size that only the mirrors know outlasts the death of both") {
+    Cluster cluster("mirrored", 2);
+    LayoutClient client(cluster.mds);
+    client.put("file", "short");
+    const std::string first = cluster.holders("file").front();
+    const Opened file = client.open("file");
+    const HeldLayout layout = client.layout(file);
+    must(client.write(layout, 0, text(unit)));
+    cluster["ds0"].kill();
+    cluster["ds1"].kill();
+    client.give_back(file, layout);
+    // A write asks the first mirror alone, while the second still counts as up.
+    CHECK(status_of(client.write(file, 0, "x")) == Status::delay);
+    cluster.revive(first);
+    CHECK(client.size(file) == unit);
+}
+
+TEST_CASE("a mirror that fails a read is kept if the other has just died") {
+    Cluster cluster("mirrored", 2);
+    LayoutClient client(cluster.mds);
+    client.put("file", text(2 * unit));
+    const Opened file = client.open("file");
+    const Names mirrors = cluster.holders("file", "current");
+    files::resize_file(cluster.object_of("file", mirrors[0]), unit);
+    cluster[mirrors[1]].kill();
+    CHECK_FALSE(client.read(file, unit, 1));
+    CHECK(cluster.holders("file", "current") == mirrors);
+    CHECK(must(client.read(file, 0, unit)).bytes == text(unit));
+}
+
 TEST_CASE("a mirror that was down but missed no write stays current") {
     Cluster cluster("mirrored", 2);
     LayoutClient client(cluster.mds);

@@ -1,9 +1,10 @@
-// Preloaded into a data server, this makes its disk misbehave for chosen objects. The orders are files in the folder
-// $STORE_FAULTS, each named after an object:
+// Preloaded into a daemon, this makes its disk misbehave for chosen files. The orders are files in the folder
+// $STORE_FAULTS, each named after an object or a placeholder:
 //
-//   OBJECT.hold   Writes and truncates wait if they start at or beyond this file's size, N. OBJECT.held.N then appears.
-//   OBJECT.full   Writes that reach beyond this file's size fail with ENOSPC.
-//   OBJECT.lose   The next fsync loses the object's first page, fails with EIO, and removes this file.
+//   OBJECT.hold       Writes and truncates wait if they start at or beyond this file's size, N. OBJECT.held.N then
+//   appears. OBJECT.full       Writes that reach beyond this file's size fail with ENOSPC. OBJECT.lose       The next
+//   fsync loses the object's first page, fails with EIO, and removes this file. FILE.unreadable   Reading its extended
+//   attributes fails with EIO.
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -21,14 +22,18 @@ namespace {
 constexpr useconds_t poll_microseconds = 2000;
 constexpr std::size_t page_bytes = 4096;
 
-/// Where the orders for the open file would be, less their ending.
-std::string orders_for(int file) {
+/// Where the orders for the file behind a link in /proc would be, less their ending.
+std::string orders_for(const std::string& link) {
     std::array<char, 4096> path{};
-    const ssize_t size = ::readlink(("/proc/self/fd/" + std::to_string(file)).c_str(), path.data(), path.size());
+    const ssize_t size = ::readlink(link.c_str(), path.data(), path.size());
     const std::string_view opened(path.data(), size > 0 ? size : 0);
     const char* folder = ::secure_getenv("STORE_FAULTS");
-    if (folder == nullptr || opened.find("/objects/") == std::string_view::npos) return "/dev/null/none";
+    if (folder == nullptr || !opened.starts_with('/')) return "/dev/null/none";
     return folder + std::string(opened.substr(opened.rfind('/')));
+}
+
+std::string orders_for(int file) {
+    return orders_for("/proc/self/fd/" + std::to_string(file));
 }
 
 std::optional<off_t> size_of(const std::string& path) {
@@ -62,6 +67,11 @@ extern "C" ssize_t pwrite(int file, const void* data, std::size_t size, off_t of
 extern "C" int ftruncate(int file, off_t length) noexcept {
     wait_while_held(orders_for(file), length);
     return static_cast<int>(::syscall(SYS_ftruncate, file, length));
+}
+
+extern "C" ssize_t getxattr(const char* path, const char* name, void* value, std::size_t size) noexcept {
+    if (size_of(orders_for(path) + ".unreadable")) return fail_with(EIO);
+    return ::syscall(SYS_getxattr, path, name, value, size);
 }
 
 extern "C" int fsync(int file) {
