@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include "base/transfer.h"
+
 namespace sluice {
 
 bool Pipe::fits(std::uint64_t offset, std::size_t size) {
@@ -22,13 +24,10 @@ Result<Pipe> Pipe::open() {
 
 Result<std::size_t> Pipe::fill(int file, std::uint64_t offset, std::size_t size) {
     auto position = static_cast<off_t>(offset);
-    while (held_ < size) {
-        const ssize_t count = ::splice(file, &position, inlet_.get(), nullptr, size - held_, 0);
-        if (count < 0 && held_ == 0) return fail_with_errno();
-        if (count <= 0) break;
-        held_ += count;
-    }
-    return held_;
+    const long count = transfer(
+        size, [&](std::size_t done) { return ::splice(file, &position, inlet_.get(), nullptr, size - done, 0); });
+    if (count < 0) return fail_with_errno();
+    return held_ = count;
 }
 
 Result<std::size_t> Pipe::drain(int socket) {

@@ -20,9 +20,9 @@ public:
     [[nodiscard]] static bool fits(std::uint64_t offset, std::size_t size);
     static Result<Pipe> open();
 
-    /// Takes in up to `size` bytes, and stops early only at the file's end or an error. Blocks.
+    /// Takes up to `size` bytes into an empty pipe, and stops early only at the file's end or an error. Blocks.
     Result<std::size_t> fill(int file, std::uint64_t offset, std::size_t size);
-    /// Passes on what a non-blocking socket will take.
+    /// Passes on what a non-blocking socket will take. The process must ignore SIGPIPE.
     Result<std::size_t> drain(int socket);
     [[nodiscard]] std::size_t held() const { return held_; }
 

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <array>
-#include <csignal>
 #include <map>
 #include <memory_resource>
 #include <mutex>
@@ -232,12 +231,6 @@ Reactor::Reactor(const Clock& clock) : loop_(std::make_unique<Loop>(clock)) {
 Reactor::~Reactor() = default;
 
 void Reactor::run() {
-    // splice() has no MSG_NOSIGNAL.
-    sigset_t broken_pipe;
-    sigemptyset(&broken_pipe);
-    sigaddset(&broken_pipe, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &broken_pipe, nullptr);
-
     while (!loop_->stopping.load(std::memory_order_acquire)) {
         if (!loop_->turn(0) && !loop_->spin() && !loop_->stopping.load(std::memory_order_acquire)) loop_->sleep();
     }

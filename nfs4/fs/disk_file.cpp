@@ -6,6 +6,7 @@
 
 #include <limits>
 
+#include "base/transfer.h"
 #include "nfs4/fs/services.h"
 
 namespace sluice::nfs4::fs {
@@ -16,19 +17,6 @@ constexpr std::size_t copy_buffer_bytes = mebibyte;
 
 bool fits(std::uint64_t offset, std::uint64_t length) {
     return offset <= max_offset && length <= max_offset - offset;
-}
-
-/// Carries on after short transfers. `call` gets the count so far; an error after some progress is left for next time.
-template <class Call>
-long transfer(std::size_t size, Call call) {
-    std::size_t done = 0;
-    while (done < size) {
-        const long count = call(done);
-        if (count < 0 && done == 0) return count;
-        if (count <= 0) break;
-        done += count;
-    }
-    return static_cast<long>(done);
 }
 
 }  // namespace

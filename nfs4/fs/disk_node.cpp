@@ -108,8 +108,12 @@ Result<DescriptorRef> DiskNode::enter(const Caller& caller, unsigned rights) {
     TRY_LET(fd, descriptor(Blocking::allowed));
     TRY(check_inside(fd->get(), Blocking::allowed));
     TRY(require(caller, *fd, rights));
-    // Whoever changes a directory syncs it too.
-    return fd->is_open() || rights == R_OK ? std::move(fd) : open_directory(std::move(fd));
+    return std::move(fd);
+}
+
+Result<DescriptorRef> DiskNode::enter_to_change(const Caller& caller) {
+    TRY_LET(fd, enter(caller, X_OK));
+    return fd->is_open() ? std::move(fd) : open_directory(std::move(fd));
 }
 
 Result<> DiskNode::sync(const Descriptor& fd) {

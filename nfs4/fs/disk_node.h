@@ -78,6 +78,8 @@ private:
     Result<> check_inside(int fd, Blocking blocking);
     /// The descriptor of a directory of the export, on which the caller has `rights`. Blocks.
     Result<DescriptorRef> enter(const Caller& caller, unsigned rights);
+    /// The same, opened for the sync that follows a change.
+    Result<DescriptorRef> enter_to_change(const Caller& caller);
     /// Puts the attributes, or a directory's entries, on the disk.
     Result<> sync(const Descriptor& fd);
     /// Runs `call` again with the owner's bits set, if an unprivileged daemon is refused its own file.

@@ -146,7 +146,7 @@ private:
 
 Result<Node::Created> DiskNode::create(const Caller& caller, std::string_view name, const NewFile& file) {
     TRY_LET(component, Name::parse(name));
-    TRY_LET(fd, enter(caller, X_OK));
+    TRY_LET(fd, enter_to_change(caller));
     std::optional<Creation> creation(std::in_place, *this, *fd, caller, component, file);
     TRY_LET(created, creation->run());
     const bool amended = creation->amended();

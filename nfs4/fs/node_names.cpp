@@ -9,7 +9,7 @@ Result<Change> DiskNode::link(const Caller& caller, std::string_view name, Node&
     auto& source = static_cast<DiskNode&>(file);
     if (S_ISDIR(source.type())) return fail(std::errc::is_a_directory);
     TRY_LET(component, Name::parse(name));
-    TRY_LET(fd, enter(caller, X_OK));
+    TRY_LET(fd, enter_to_change(caller));
     TRY_LET(source_fd, source.descriptor(Blocking::allowed));
     TRY(source.guard_link(caller, *source_fd));
     TRY(guard_entry(caller, *fd));
@@ -29,7 +29,7 @@ Result<Change> DiskNode::link(const Caller& caller, std::string_view name, Node&
 
 Result<Change> DiskNode::remove(const Caller& caller, std::string_view name, Seen seen) {
     TRY_LET(component, Name::parse(name));
-    TRY_LET(fd, enter(caller, X_OK));
+    TRY_LET(fd, enter_to_change(caller));
     // Holding the file open puts off the freeing of its blocks until the directory is unlocked.
     Ref removed;
     const auto take_name = [&]() -> Result<> {
@@ -81,8 +81,8 @@ Result<std::pair<Change, Change>> DiskNode::rename(const Caller& caller, std::st
     auto& destination = static_cast<DiskNode&>(target);
     TRY_LET(old_component, Name::parse(name));
     TRY_LET(new_component, Name::parse(new_name));
-    TRY_LET(from, enter(caller, X_OK));
-    TRY_LET(to, destination.enter(caller, X_OK));
+    TRY_LET(from, enter_to_change(caller));
+    TRY_LET(to, destination.enter_to_change(caller));
 
     std::optional<std::scoped_lock<std::recursive_mutex, std::recursive_mutex>> lock;
     lock.emplace(inode_->editing, destination.inode_->editing);

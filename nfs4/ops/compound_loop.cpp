@@ -1,7 +1,6 @@
 #include "nfs4/ops/compound_loop.h"
 
 #include "nfs4/ops/operation_table.h"
-#include "nfs4/proto/open.h"
 
 namespace sluice::nfs4::ops {
 namespace {
@@ -15,15 +14,9 @@ bool asks_again(Status status) {
 }
 
 bool waits_for_disk(const Compound& compound, const Operation& operation) {
+    if (operation.thread != Operation::Thread::worker_to_sync) return operation.thread == Operation::Thread::worker;
     const fs::NodeRef& node = compound.current.node;
-    const bool syncs_take_time = !node || !node->exported().traits().in_memory;
-    switch (operation.thread) {
-        case Operation::Thread::worker_briefly: return false;
-        case Operation::Thread::worker_to_sync: return syncs_take_time;
-        case Operation::Thread::worker_to_open:
-            return syncs_take_time && xdr::Decoder(compound.call.arguments).read<Open>().create.has_value();
-        default: return true;
-    }
+    return (!node || !node->exported().traits().in_memory) && operation.may_sync(compound.call.arguments);
 }
 
 Status check_position(const Compound& compound, Op op, const Operation& operation) {
@@ -174,9 +167,7 @@ rpc::Outcome CompoundLoop::finish(Status status) {
             reply.rewind(status_at_);
             reply.append(compound.admission.cached_reply);
         } else if (compound.admission.kind == Retry::fresh) {
-            const state::Session::Fingerprint call{.operations = compound.operations,
-                                                   .cache_this = compound.cache_this};
-            const bool cache = call.is_cached() && reply.ok();
+            const bool cache = compound.admission.keeps_reply && reply.ok();
             compound.session->finish(compound.origin.call.slot.slot,
                                      cache ? reply.written().subspan(status_at_) : Bytes{});
         }

@@ -37,11 +37,13 @@ constexpr Table operations = [] {
     add<Close, DelegReturn, TestStateid, FreeStateid, Unlock>(table, reactor);
     add<LayoutReturn, LayoutStats, OffloadStatus>(table, reactor);
 
-    add<Open>(table, worker_to_open);
     add<OpenDowngrade, Lock, LockTest, LayoutGet>(table, worker_briefly);
     add<LookupParent, SecinfoNoName, ReadLink, GetXattr, ListXattrs>(table, worker_briefly);
 
-    add<SetAttr, Create, Link, Remove, Rename, SetXattr, RemoveXattr>(table, worker_to_sync);
+    add<Open, SetAttr, Create, Link, Remove, Rename, SetXattr, RemoveXattr>(table, worker_to_sync);
+    table[static_cast<std::size_t>(Op::open)].may_sync = [](xdr::Decoder arguments) {
+        return arguments.read<Open>().create.has_value();
+    };
     add<ReadDir>(table, worker);
     add<Commit, Seek, Allocate, Deallocate, IoAdvise, Copy, Clone, OffloadCancel>(table, worker);
     add<LayoutCommit, LayoutError, GetDeviceInfo>(table, worker);

@@ -13,8 +13,6 @@ struct Operation {
         worker,
         /// Briefly, unless there is a disk to sync.
         worker_to_sync,
-        /// Like worker_to_sync if it may create the file, and otherwise briefly.
-        worker_to_open,
     };
 
     /// Decodes the arguments, calls the handler and encodes the result.
@@ -22,6 +20,8 @@ struct Operation {
     Thread thread = Thread::reactor;
     /// It may be a COMPOUND's only operation, with no SEQUENCE (RFC 8881 18.46.3).
     bool sessionless = false;
+    /// For worker_to_sync.
+    bool (*may_sync)(xdr::Decoder arguments) = [](xdr::Decoder) { return true; };
 };
 
 /// Null for a number that is no operation of this minor version.

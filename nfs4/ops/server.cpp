@@ -74,11 +74,14 @@ void Server::recall_layouts(fs::FileKey file) {
 
 void Server::recall_export(std::string_view name) {
     const auto is_inside = [&](const state::State& held) { return held.node->exported().rules().name == name; };
+    std::map<state::ClientRef, std::vector<Peer>> peers;
     const auto is_stranded = [&](const state::State& held) {
+        const auto [known, is_new] = peers.try_emplace(held.client);
+        if (is_new) known->second = shared_->state.clients.peers_of(*held.client);
         const fs::Export& exported = held.node->exported();
         const auto is_listed = [&](const Peer& peer) { return exported.rules().clients.admits(peer); };
         return std::ranges::count(shared_->exports.exports(), &exported) == 0 ||
-               std::ranges::none_of(shared_->state.clients.peers_of(*held.client), is_listed);
+               std::ranges::none_of(known->second, is_listed);
     };
     for (const state::FileRef& file : shared_->state.files.all()) {
         state::recall_where(*file, is_inside);

@@ -38,7 +38,8 @@ NfsResult<Session::Admission> Session::admit(const Sequence& sequence, const Fin
         admission.cached_reply = slot.reply;
     } else if (sequence.sequence == slot.sequence + 1 && !slot.busy) {
         // The first slot always works, so that no client is shut out. Other calls never look at the shared counts.
-        is_squeezed = fingerprint.is_cached() && !make_room_for_reply(std::max(sequence.slot, sequence.highest_slot));
+        admission.keeps_reply = fingerprint.is_cached();
+        is_squeezed = admission.keeps_reply && !make_room_for_reply(std::max(sequence.slot, sequence.highest_slot));
         if (is_squeezed && sequence.slot > 0) return fail(Status::delay);
         slot.sequence = sequence.sequence;
         slot.used = slot.busy = true;

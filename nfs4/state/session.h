@@ -21,6 +21,7 @@ public:
     struct Admission {
         enum class Kind { fresh, cached_retry, uncached_retry };
         Kind kind = Kind::fresh;
+        bool keeps_reply = false;
         std::uint32_t highest_slot = 0;
         std::uint32_t target_highest_slot = 0;
         std::vector<std::byte> cached_reply;

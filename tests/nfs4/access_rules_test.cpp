@@ -2,7 +2,6 @@
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 
-#include <csignal>
 #include <fstream>
 
 #include "nfs4/ops/operation_table.h"
@@ -238,8 +237,6 @@ private:
     [[nodiscard]] std::string key_file() const { return key_folder_.path() + "/key"; }
 
     void become_store(config::Settings& settings) const {
-        // libtirpc, which carries the servers' calls to each other, writes to its sockets plainly.
-        std::signal(SIGPIPE, SIG_IGN);
         std::ofstream(key_file()) << std::string(32, 'k');
         ::chmod(key_file().c_str(), 0600);
         settings.pnfs.key_file = key_file();
