@@ -136,8 +136,10 @@ struct Rig {
         }
     }
 
-    [[nodiscard]] UniqueFd dial() const {
+    [[nodiscard]] UniqueFd dial(int host = 1) const {
         UniqueFd socket(::socket(AF_INET, SOCK_STREAM, 0));
+        const Address source = *Address::parse("127.0.0." + std::to_string(host));
+        REQUIRE(bind(socket.get(), source.with_port(0).raw(), source.raw_size()) == 0);
         const Address address = listener.address();
         tcp::set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
         REQUIRE(connect(socket.get(), address.raw(), address.raw_size()) == 0);
@@ -419,7 +421,7 @@ TEST_CASE("connections that sit on all the memory make way for one that needs it
     Rig rig({.buffer_bytes = 16 * mebibyte});
     const auto large = record(call_message(1, on_worker, pattern(mebibyte, 0)));
     std::vector<UniqueFd> hoarders;
-    for (int i = 0; i < 12; ++i) rig.send(hoarders.emplace_back(rig.dial()), Bytes(large).first(200'000));
+    for (int i = 0; i < 12; ++i) rig.send(hoarders.emplace_back(rig.dial(2 + i)), Bytes(large).first(200'000));
     REQUIRE(rig.listener.buffer_bytes_in_use() > 12 * mebibyte);
 
     const UniqueFd socket = rig.dial();
@@ -428,6 +430,26 @@ TEST_CASE("connections that sit on all the memory make way for one that needs it
     rig.pass(4s);
     rig.send(socket, Bytes(large).subspan(100'000));
     CHECK(rig.receive_record(socket).size() > mebibyte);
+}
+
+TEST_CASE("a host that keeps large records trickling leaves memory for the others") {
+    Rig rig({.buffer_bytes = 16 * mebibyte});
+    const auto large = record(call_message(1, echo, pattern(mebibyte, 0)));
+    constexpr std::size_t step = 70 * kibibyte;
+    std::vector<UniqueFd> hoarders(24);
+    for (UniqueFd& hoarder : hoarders) hoarder = rig.dial(2);
+    for (std::size_t round = 0; round < 5; ++round) {
+        for (const UniqueFd& hoarder : hoarders) {
+            std::ignore = ::send(hoarder.get(), &large[round * step], step, MSG_DONTWAIT | MSG_NOSIGNAL);
+            rig.settle();
+        }
+        rig.pass(1s);
+        REQUIRE(rig.listener.buffer_bytes_in_use() > 7 * mebibyte);
+        REQUIRE(rig.listener.buffer_bytes_in_use() < 10 * mebibyte);
+        const UniqueFd socket = rig.dial();
+        rig.send(socket, large);
+        CHECK(rig.receive_record(socket).size() > mebibyte);
+    }
 }
 
 TEST_CASE("pipelined large reads wait for memory and none fails") {
@@ -469,10 +491,12 @@ TEST_CASE("connections past a limit are refused until one leaves") {
 
 TEST_CASE("hosts that are not listed share a part of the connections, and leave the rest") {
     const Address listed = *Address::parse("127.0.0.1");
-    Rig rig({},
-            {.total = 4, .unlisted = 2, .is_listed = [&](const Peer& peer) { return peer.address.same_host(listed); }});
+    Rig rig({}, {.total = 4, .unlisted = 2, .per_unlisted_host = 1, .is_listed = [&](const Peer& peer) {
+                     return peer.address.same_host(listed);
+                 }});
     const auto admit = [&](const char* host) { return rig.server.admit(*Address::parse(host), listed, false); };
     auto first = admit("127.0.0.2");
+    CHECK_FALSE(admit("127.0.0.2"));
     const auto second = admit("127.0.0.3");
     CHECK((first && second && !admit("127.0.0.4")));
     CHECK(rig.answers(rig.dial()));

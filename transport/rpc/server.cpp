@@ -97,7 +97,7 @@ std::shared_ptr<Seat> Server::admit(const Address& remote, const Address& local,
     if (seating.closed) return nullptr;
     const std::size_t from_host = seating.by_host.contains(host) ? seating.by_host[host] : 0;
     if (seating.total >= limits_.total || from_host >= limits_.per_host ||
-        (!is_listed && seating.unlisted >= limits_.unlisted)) {
+        (!is_listed && (seating.unlisted >= limits_.unlisted || from_host >= limits_.per_unlisted_host))) {
         seating.refused.add();
         if (std::has_single_bit(seating.refused.value())) {
             log::warning("refused a connection from {}, which has {} of the {} that are open ({} refused so far)", host,

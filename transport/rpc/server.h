@@ -34,6 +34,8 @@ struct ConnectionLimits {
     std::size_t per_host = 4096;
     /// For all the hosts together that `is_listed` does not know. They are let in to be told why they get no further.
     std::size_t unlisted = 4096;
+    /// Enough for another server of a cluster, which need not be listed.
+    std::size_t per_unlisted_host = 512;
     /// Any thread.
     std::function<bool(const Peer&)> is_listed = [](const Peer& /*peer*/) { return true; };
 };

@@ -16,13 +16,20 @@ Lane::Lane(Reactor& reactor, const Limits& all_limits, std::size_t buffer_bytes)
       buffers(buffer_bytes),
       pipes(std::max<std::size_t>(1, buffer_bytes / buffer_bytes_for_a_pipe)),
       reactor_(reactor),
-      crowded_bytes_(buffer_bytes / 4 * 3) {
+      crowded_bytes_(buffer_bytes / 4 * 3),
+      host_bytes_(buffer_bytes / 2) {
     sweep_later();
 }
 
 Lane::~Lane() {
     reactor_.cancel(sweep_timer_);
     if (retry_timer_) reactor_.cancel(*retry_timer_);
+}
+
+QuotaRef Lane::share_of(const Address& host) {
+    QuotaRef& share = shares_[host.host()];
+    if (!share) share = std::make_shared<Quota>(host_bytes_);
+    return share;
 }
 
 void Lane::note_starvation() {
@@ -45,6 +52,7 @@ void Lane::sweep_later() {
             calls.trim();
             buffers.trim();
             pipes.trim();
+            std::erase_if(shares_, [](const auto& share) { return share.second.use_count() == 1; });
         }
         sweep_later();
     });

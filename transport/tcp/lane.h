@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "transport/tcp/stream.h"
 
 namespace sluice::tcp {
@@ -16,6 +18,9 @@ public:
     void note_starvation();
     [[nodiscard]] bool is_crowded() const { return buffers.bytes_in_use() > crowded_bytes_; }
 
+    /// For the memory that waits on that host: half-received records and unread replies.
+    [[nodiscard]] QuotaRef share_of(const Address& host);
+
     const Limits limits;
     BufferPool buffers;
     PipePool pipes;
@@ -26,6 +31,8 @@ private:
 
     Reactor& reactor_;
     const std::size_t crowded_bytes_;
+    const std::size_t host_bytes_;
+    std::map<std::string, QuotaRef> shares_;
     boost::intrusive::list<Stream> streams_;
     Reactor::TimerId sweep_timer_{};
     std::optional<Reactor::TimerId> retry_timer_;

@@ -32,6 +32,12 @@ public:
 
     [[nodiscard]] bool has_unread() const { return !unread_.empty(); }
     [[nodiscard]] bool mid_record() const { return mid_record_; }
+    /// Of the record that is half received.
+    [[nodiscard]] std::size_t buffer_bytes() const { return record_.bytes().size(); }
+    /// The rest of the fragment fits the memory that it has.
+    [[nodiscard]] bool can_finish() const {
+        return fragment_left_ > 0 && record_bytes_ + fragment_left_ <= buffer_bytes();
+    }
 
 private:
     [[nodiscard]] Result<Record, Stop> assemble();

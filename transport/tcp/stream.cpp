@@ -17,6 +17,9 @@ constexpr std::size_t max_replies_in_a_write = 128;
 /// Less than this, short of a whole record, is not progress.
 constexpr std::size_t progress_bytes = 64 * kibibyte;
 
+/// Less than this is not charged to a host, which spares small calls the counting.
+constexpr std::size_t charge_unit_bytes = 16 * kibibyte;
+
 constexpr int send_flags = MSG_DONTWAIT | MSG_NOSIGNAL;
 
 using Stop = RecordReader::Stop;
@@ -42,6 +45,7 @@ Stream::Stream(std::shared_ptr<rpc::Seat> seat, UniqueFd socket, Lane& lane)
       socket_(std::move(socket)),
       lane_(lane),
       accepted_at_(reactor().clock().now()),
+      held_(lane.share_of(peer().address), 0),
       reader_(lane.buffers) {}
 
 void Stream::start() {
@@ -66,14 +70,20 @@ bool Stream::has_capacity() const {
            request_bytes_ < max_request_bytes;
 }
 
+void Stream::charge_host() {
+    if (is_open()) held_.set((reader_->buffer_bytes() + unsent_bytes_) / charge_unit_bytes * charge_unit_bytes);
+}
+
 void Stream::receive() {
     // Most pauses end before more input comes, so only now is it worth a system call to stop listening.
     if (paused_) return watch(EPOLLIN, resume_posted_);
+    if (!held_.can_grow() && !reader_->can_finish()) return stop_for(Stop::needs_memory);
     const auto count = reader_->read_from(socket_.get());
     if (!count) return stop_for(count.error());
     input_.moved(*count);
     last_read_ = std::chrono::steady_clock::now();
     serve_buffered();
+    charge_host();
 }
 
 void Stream::serve_buffered() {
@@ -94,10 +104,10 @@ void Stream::serve_buffered() {
 }
 
 void Stream::handle(rpc::ServedCall& call, RecordReader::Record record) {
-    has_spoken_ = true;
     input_.completed();
     const auto preamble = rpc::read_preamble(record.bytes);
     if (preamble && preamble->type == rpc::MessageType::call) {
+        has_spoken_ = true;
         call.request = std::move(record.buffer);
         request_bytes_ += call.request.bytes().size();
         call.pipes = &lane_.pipes;
@@ -139,6 +149,7 @@ void Stream::resume() {
     // A peer can make a pause last, and must not get old answers by it.
     last_read_ = std::chrono::steady_clock::now();
     serve_buffered();
+    charge_host();
     if (!paused_) watch(EPOLLIN, !input_ended_);
     release();
 }
@@ -162,6 +173,7 @@ void Stream::enqueue(rpc::ServedCall& call) {
     xdr::Encoder{head_of(call)}(static_cast<std::uint32_t>(size) | last_fragment);
     unsent_.push_back(call);
     unsent_bytes_ += record_bytes(call);
+    charge_host();
     if ((events_ & EPOLLOUT) != 0 || std::exchange(flush_due_, true)) return;
     hold();
     reactor().defer(flush_task_);
@@ -175,6 +187,7 @@ void Stream::flush_deferred() {
 
 void Stream::flush() {
     while (!unsent_.empty() && write_some()) continue;
+    charge_host();
     if (input_ended_ && unsent_.empty() && calls_in_service() == 0) drop();
     watch(EPOLLOUT, !unsent_.empty());
     if (paused_ && is_open() && has_capacity()) resume_soon();
@@ -246,6 +259,8 @@ void Stream::check_progress(Instant now, bool memory_is_short) {
     if (!is_open()) return;
     const Limits& limits = lane_.limits;
     const Duration patience = memory_is_short ? limits.stall_under_pressure : limits.stall;
+    // Calls that were read before their host had used up its share can take it past that.
+    if (!held_.can_grow() && lane_.is_crowded()) output_.count_only_whole_records();
     // Starvation is not the peer's fault, but half-received records must not hold each other up for ever.
     const bool awaiting_input = reader_->mid_record() && (!paused_ || starved_);
     if (input_.stalled_for(now, awaiting_input) >= (starved_ ? limits.stall : patience)) {
@@ -266,6 +281,7 @@ void Stream::on_drop() {
     reactor().unwatch(socket_.get(), *this);
     socket_.reset();
     while (!unsent_.empty()) discard_first();
+    held_.set(0);
 }
 
 void Stream::on_retire() {

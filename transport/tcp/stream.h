@@ -3,6 +3,7 @@
 #include <boost/intrusive/list.hpp>
 #include <optional>
 
+#include "base/quota.h"
 #include "base/unique_fd.h"
 #include "transport/rpc/served_connection.h"
 #include "transport/tcp/listener.h"
@@ -29,6 +30,7 @@ private:
     public:
         void moved(std::size_t bytes) { bytes_ += bytes; }
         void completed() { since_.reset(); }
+        void count_only_whole_records() { bytes_ = 0; }
         [[nodiscard]] Duration stalled_for(Instant now, bool waiting_for_peer);
 
     private:
@@ -43,6 +45,7 @@ private:
     void on_retire() override;
 
     [[nodiscard]] bool has_capacity() const;
+    void charge_host();
     void receive();
     void serve_buffered();
     void handle(rpc::ServedCall& call, RecordReader::Record record);
@@ -64,6 +67,7 @@ private:
     Lane& lane_;
     std::uint32_t events_ = 0;
     const Instant accepted_at_;
+    Charge held_;
 
     std::optional<RecordReader> reader_;
     Instant last_read_;
