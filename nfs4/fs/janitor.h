@@ -13,7 +13,7 @@ namespace sluice::nfs4::fs {
 std::thread start_deaf_thread(std::function<void()> body);
 
 /// Does what a destructor must not wait for. Closing a descriptor, above all, can flush a file or free its blocks.
-/// Each job stands for a descriptor or a call that has ended. Any thread may post, and so may a job.
+/// Each job stands for a descriptor, or is one of two for an open file. Any thread may post, and so may a job.
 class Janitor {
 public:
     Janitor();

@@ -163,8 +163,12 @@ void SharedFile::tidy(Blocking blocking, Keep keep) {
         (void)lock.try_lock();
     }
     if (!lock || !settle(blocking, keep)) {
-        inode_.services().janitor.post([self = share(), keep] { self->tidy(Blocking::allowed, keep); });
-        return;
+        std::atomic<bool>& posted = tidy_posted_[keep == Keep::yes ? 1 : 0];
+        if (posted.exchange(true)) return;
+        return inode_.services().janitor.post([self = share(), keep, &posted] {
+            posted = false;
+            self->tidy(Blocking::allowed, keep);
+        });
     }
     const bool stays_open = descriptor_ != nullptr;
     lock.unlock();

@@ -84,6 +84,8 @@ private:
     std::array<OpenFileRef, 2> loans_;
     bool lent_for_writing_lately_ = false;
     std::atomic<unsigned> closers_{0};
+    /// One for each Keep, which bounds the janitor's queue.
+    std::array<std::atomic<bool>, 2> tidy_posted_{};
 };
 
 }  // namespace sluice::nfs4::fs

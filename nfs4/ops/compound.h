@@ -69,6 +69,7 @@ struct Compound {
     std::uint32_t operations = 0;
     /// Of the operation that is running.
     std::uint32_t index = 0;
+    std::size_t bytes_read = 0;
 
     Target current;
     Target saved;

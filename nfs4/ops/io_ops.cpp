@@ -49,12 +49,15 @@ NfsResult<Data> read_data(Compound& compound, FileAccess& file, std::uint64_t of
 
 template <class Request>
 NfsResult<Data> read_into_reply(Compound& compound, const Request& request) {
+    // Holes take no room in the reply, so nothing else keeps one call from reading on and on.
+    if (compound.bytes_read >= max_io_bytes && !compound.may_block()) return fail(Status::would_block);
     TRY_LET(file, FileAccess::of(compound, compound.current, request.stateid, share::read));
     const std::size_t room = compound.room() - std::min(compound.room(), xdr::unit);
     const std::size_t count =
         std::min({std::size_t{request.count}, std::size_t{max_io_bytes}, room & ~(xdr::unit - 1)});
     if (count == 0 && request.count > 0) return fail(Status::rep_too_big);
     TRY_LET(data, read_data(compound, file, request.offset, count, std::is_same_v<Request, ReadPlus>));
+    compound.bytes_read += data.count;
     compound.server.statistics.count_read(data.count);
     return data;
 }

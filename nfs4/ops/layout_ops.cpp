@@ -109,6 +109,8 @@ NfsResult<std::optional<Stateid>> handle(Compound& compound, const LayoutReturn&
     if (request.scope == file) return return_file_layout(compound, request);
     if (request.scope != file_system && request.scope != all) return fail(Status::inval);
     if (request.scope == file_system) TRY(any_node(compound.current));
+    if (compound.client().count(state::State::Kind::layout) == 0) return std::nullopt;
+    if (!compound.may_block()) return fail(Status::would_block);
 
     for (const state::StateRef& held : compound.client().states()) {
         const auto layout = state::expect<state::Layout>(held);

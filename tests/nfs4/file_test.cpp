@@ -70,6 +70,10 @@ TEST_CASE("a large READ_PLUS shows a hole, the data after it and the end") {
     CHECK(text_of(from(max_io_bytes).segments.at(0).data) == "after");
     CHECK(from(max_io_bytes).eof);
     CHECK(from(2 * max_io_bytes).segments.empty());
+
+    INFO("a call that reads on and on moves to a worker, and is still answered");
+    const ReadPlus half{anonymous_stateid, 0, max_io_bytes / 2};
+    CHECK(must(client.call(file, half, half, half, half)).segments.at(0).hole_bytes == half.count);
 }
 
 TEST_CASE("attributes show every change made before their call was sent, and those earlier in the same call") {
