@@ -138,7 +138,7 @@ Roles::Answer<AdoptionReport> Roles::adopt(const std::string& path) {
     TRY_LET(top, metadata::look_up(parts_->exports, path));
     // Lets go of the files that have just been removed.
     parts_->cluster.server()->tidy();
-    return metadata::adopt(parts_->cluster.server()->context(), top);
+    return metadata::adopt(parts_->cluster.server()->context(), parts_->cluster.server()->files(), top);
 }
 
 }  // namespace sluice::pnfs

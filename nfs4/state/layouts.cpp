@@ -73,7 +73,7 @@ NfsResult<Stateid> add_layout(const LayoutTicket& ticket, const fs::NodeRef& nod
     (ticket.mode == IoMode::read ? layout->for_reading : layout->for_writing).swap(grant);
     layout->refused_since.reset();
     layout->granted_by = origin.call;
-    layout->seqid_at_grant = layout->seqid;
+    (ticket.mode == IoMode::read ? layout->seqid_at_read_grant : layout->seqid_at_write_grant) = layout->seqid;
     return layout->id();
 }
 
@@ -82,15 +82,17 @@ NfsResult<std::optional<Stateid>> Layout::give_back(std::uint32_t sent_seqid, Io
     std::unique_ptr<LayoutGrant> writing;
     const std::lock_guard lock(file->mutex);
     if (!live()) return fail(Status::bad_stateid);
-    // A return from before the latest grant must not take a layout that the client is using (RFC 8881 12.5.5.2).
-    if (sent_seqid != 0 && static_cast<std::int32_t>(sent_seqid - seqid_at_grant) < 0) {
-        // Refused an answer to a recall, Linux forgets the stateid and denies the next recall, but goes on writing.
-        if (recalled()) return advance();
-        return fail(Status::old_stateid);
-    }
+    // A return from before a grant must not take a layout that the client is using (RFC 8881 12.5.5.2).
+    const auto precedes = [&](std::uint32_t seqid_at_grant) {
+        return sent_seqid != 0 && static_cast<std::int32_t>(sent_seqid - seqid_at_grant) < 0;
+    };
+    const bool spares_reading = for_reading && precedes(seqid_at_read_grant);
+    const bool spares_writing = for_writing && precedes(seqid_at_write_grant);
+    // Refused its answer to a recall, Linux would forget the stateid and deny the next recall, but go on writing.
+    if ((spares_reading || spares_writing) && !recalled()) return fail(Status::old_stateid);
 
-    if (whole_file && mode != IoMode::read_write) reading = std::move(for_reading);
-    if (whole_file && mode != IoMode::read) writing = std::move(for_writing);
+    if (whole_file && mode != IoMode::read_write && !spares_reading) reading = std::move(for_reading);
+    if (whole_file && mode != IoMode::read && !spares_writing) writing = std::move(for_writing);
     if (for_reading || for_writing) return advance();
     client->drop(*this);
     file->unlist(file->layouts, *this);

@@ -18,7 +18,8 @@ struct Layout final : Recallable {
     LayoutType type{};
     std::unique_ptr<LayoutGrant> for_reading;
     std::unique_ptr<LayoutGrant> for_writing;
-    std::uint32_t seqid_at_grant = 0;
+    std::uint32_t seqid_at_read_grant = 0;
+    std::uint32_t seqid_at_write_grant = 0;
     /// When its client was first refused another layout because of the recall, and first since the latest grant.
     std::optional<Instant> first_refused;
     std::optional<Instant> refused_since;

@@ -27,9 +27,21 @@ Result<std::optional<Claim>> claim_of(const Context& context, fs::Node& file) {
     return Claim{std::move(*placement), Placement::Owner::of(*stat)};
 }
 
+nfs4::NfsResult<> grant(const Context& context, FileTable& files, const fs::NodeRef& node, Claim& claim) {
+    claim.placement.owner = claim.claimant;
+    TRY(node->set_record(context.codec.encode(claim.placement), fs::Sync::all));
+    if (!Record(context, node, claim.placement).needs_mending()) return {};
+    // The journal knew the file by its old handle.
+    TRY_LET(file, files.find(node, Blocking::allowed));
+    if (!file) return {};
+    const File::Lock state = file->lock();
+    state->record.mark_changed(Record::Urgency::in_cache);
+    return state->save();
+}
+
 }  // namespace
 
-Result<AdoptionReport, std::string> adopt(const Context& context, const fs::NodeRef& top) {
+Result<AdoptionReport, std::string> adopt(const Context& context, FileTable& files, const fs::NodeRef& top) {
     std::unordered_set<ObjectId, RandomBytesHash> owned;
     bool complete = true;
     for (const fs::Export* exported : context.exports.exports()) {
@@ -47,9 +59,8 @@ Result<AdoptionReport, std::string> adopt(const Context& context, const fs::Node
                    std::optional<Claim>& claim = *read;
                    if (!claim || claim->is_rightful()) return true;
                    if (!owned.insert(claim->placement.object).second) return ++report.copies, true;
-                   claim->placement.owner = claim->claimant;
                    ++report.adopted;
-                   return file->set_record(context.codec.encode(claim->placement), fs::Sync::all).has_value();
+                   return grant(context, files, file, *claim).has_value();
                });
     if (!complete) return fail(std::string("some files could not be read or changed; mend that and run it again"));
     return report;

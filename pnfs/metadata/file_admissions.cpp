@@ -72,6 +72,7 @@ NfsResult<> FileState::begin_writing(const nfs4::fs::Caller& caller, bool by_lay
             if (!context.fleet.is_up(share.store)) give_up_on(share);
         }
     }
+    const bool was_writing = record.is_journalled_as_writing();
     // Mirrors must be found after a crash even if nobody looks at the file.
     if (!by_layout || file.is_mirrored() || file.fresh_in != context.self.incarnation) record.set_writing(true);
     // Stripes that were never written need no drain: when their store has gone, mending finds them another.
@@ -80,7 +81,10 @@ NfsResult<> FileState::begin_writing(const nfs4::fs::Caller& caller, bool by_lay
                context.fleet.is_leaving(share.store);
     });
     if (has_homeless_stripes) record.mark_changed(Urgency::in_cache);
-    TRY(save());
+    const NfsResult<> saved = save();
+    // Otherwise each file that was refused would stay in memory for as long as the journal cannot be written.
+    if (!saved && !grants_.has_writers() && !any_share(&Share::is_dirty)) record.set_writing(was_writing);
+    TRY(saved);
     if (has_homeless_stripes) return fail(Status::delay);
     return fence([](const Share& share) { return !share.is_current(); });
 }

@@ -37,6 +37,7 @@ bool FileState::is_quiet() const {
 }
 
 bool FileState::needs_tidying() const {
+    if (any_share(&Share::may_have_unknown_object)) return true;
     if (!record.is_saved() || any_share([](const Share& share) { return share.activity.fence_due; })) return true;
     if (!grants_.has_writers() && (record.is_journalled_as_writing() || any_share(&Share::is_dirty))) return true;
     return record.has_surplus_in_journal();
@@ -203,6 +204,11 @@ NfsResult<> FileState::tidy(bool patient) {
     if (!has_writers || any_share([](const Share& share) { return share.activity.fence_due; })) {
         std::ignore = refresh();
     }
+    // A writer may hold its layout for days, and the loss of an object that nobody knows of would pass for a hole.
+    const auto is_due = [&, due = context.self.clock.now() - quiet_after](const Share& share) {
+        return share.may_have_unknown_object() && share.activity.admitted_at <= due && context.fleet.is_up(share.store);
+    };
+    if (any_share(is_due)) std::ignore = settle(is_due);
     TRY(save());
     if (patient && has_recent_writer()) return {};
     if (!has_writers && record.is_journalled_as_writing()) {

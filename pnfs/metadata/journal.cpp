@@ -120,7 +120,11 @@ void Journal::queue(Change change) {
 
 Result<> Journal::put(const Subject& file, const Entry& entry) {
     put_later(file, entry);
-    return flush();
+    return flush().or_else([&](std::errc) {
+        const std::scoped_lock lock(writing_, mutex_);
+        const auto own = queued_.find(file.object);
+        if (own != queued_.end() && own->second.garbage.empty()) queued_.erase(own);
+    });
 }
 
 // Threads that wait here share one commit: the first takes what all of them have queued.

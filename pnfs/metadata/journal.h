@@ -44,8 +44,8 @@ public:
         Drain drain = Drain::no;
     };
 
-    /// Changes pile up only while the state directory is full.
-    static constexpr std::size_t max_queued = 65'536;
+    /// Changes pile up only while the state directory is full, and each flush tries them all again.
+    static constexpr std::size_t max_queued = 256;
 
     /// Starts a new incarnation. Throws with the cause.
     explicit Journal(const std::string& state_dir);
@@ -64,6 +64,7 @@ public:
     void bury_later(const Subject& file, std::set<StoreId> stores);
     [[nodiscard]] bool has_room_in_queue() const;
 
+    /// If it fails, nothing is left in the queue.
     Result<> put(const Subject& file, const Entry& entry);
     Result<> flush();
     Result<std::vector<Subject>> files_left_busy();

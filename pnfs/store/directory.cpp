@@ -13,6 +13,7 @@
 #include <sstream>
 
 #include "base/log.h"
+#include "nfs4/fs/group_commit.h"
 
 namespace sluice::pnfs::store {
 namespace {
@@ -157,7 +158,7 @@ Result<> Directory::remove(const ObjectId& object) const {
 
 Result<> Directory::sync_name(const ObjectId& object) const {
     TRY_LET(folder, open_at(folder_path(object.front()), O_RDONLY | O_DIRECTORY));
-    if (::fsync(folder.get()) != 0) return fail_with_errno();
+    if (::fsync(folder.get()) != 0) return fail(nfs4::fs::as_sync_failure(static_cast<std::errc>(errno)));
     return {};
 }
 

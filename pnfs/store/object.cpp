@@ -151,7 +151,8 @@ Result<> Object::sync_file() {
 
 Result<> Object::sync_name() {
     if (name_is_synced_) return {};
-    TRY(directory_.sync_name(id_));
+    // The kernel reports that loss once, too.
+    TRY(directory_.sync_name(id_).or_else([this](std::errc) { verifier_.change(); }));
     name_is_synced_ = true;
     return {};
 }

@@ -53,6 +53,7 @@ load_runs_clean() {
     # Should I/O have gone through the metadata server, this says which way.
     trace_save load
     expect "recalls" "$recalls" -ge 5
+    expect "pNFS reads" "$(pnfs_reads $writer)" -ge 1
     expect "times over the memory limit" "$pressure" -ge 1
     expect "disconnects" "$(trace_count xprtrdma_disconnect)" -eq 0
     expect "connects to the metadata server" "$(mount_connects $writer)" -eq 1

@@ -101,7 +101,9 @@ TEST_CASE("a client that asks for a layout while it owes one is recalled again, 
     holder.recall_answer = Status::ok;
     const Opened file = holder.open("file");
     const HeldLayout recalled = holder.layout(file);
-    must(rival.session().send(0, file.file, SetAttr{{}, Values{{Attribute::mode}, std::uint32_t{0600}}}));
+    const Values mode{{Attribute::mode}, std::uint32_t{0600}};
+    const SetAttr change_mode{{}, mode};
+    must(rival.session().send(0, file.file, change_mode));
     std::ignore = rival.session().poll({});
     REQUIRE(eventually([&] { return !holder.session().poll({}) && holder.recalls > 0; }));
     CHECK(
@@ -114,6 +116,18 @@ TEST_CASE("a client that asks for a layout while it owes one is recalled again, 
         .type = recalled.type, .mode = IoMode::any, .length = to_the_end, .stateid = recalled.stateid};
     CHECK(must(holder.session().call(file.file, late)).has_value());
     CHECK(status_of(holder.write(second->targets[1], unit, "still mine")) == Status::ok);
+
+    INFO("the second is recalled in turn");
+    holder.recall_answer = Status::nomatching_layout;
+    REQUIRE(eventually([&] {
+        std::ignore = holder.session().poll({});
+        return rival.session().poll({}).has_value();
+    }));
+    CHECK(patiently([&] {
+              std::ignore = holder.session().poll({});
+              return rival.session().run(file.file, change_mode).status();
+          }) == Status::ok);
+    expect_fenced(holder, *second);
 }
 
 TEST_CASE("a data server refuses a changed handle, a write by a read layout, and a call without the key") {

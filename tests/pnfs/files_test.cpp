@@ -253,6 +253,20 @@ TEST_CASE("a missing or shortened stripe is an error, never zeros") {
     CHECK(status_of(client.get("file")) == Status::io);
 }
 
+TEST_CASE("a stripe that goes missing under its writer's layout is an error too") {
+    Cluster cluster("striped", 1);
+    LayoutClient client(cluster.mds);
+    const Opened file = client.open("file");
+    const std::string object = cluster.object_of("file", "ds0");
+    must(client.write(client.layout(file), 0, text(unit)));
+    // Nobody asks about the file, so this is the metadata server's own doing.
+    REQUIRE(eventually([&] { return files::file_size(cluster.exported("file")) == unit; }));
+    cluster["ds0"].kill();
+    files::remove(object);
+    cluster.revive("ds0");
+    CHECK(status_of(client.read(file)) == Status::io);
+}
+
 TEST_CASE("an empty or wrong store is refused by identity") {
     Cluster cluster("striped", 2);
     LayoutClient client(cluster.mds);
@@ -312,6 +326,24 @@ TEST_CASE("a copied or forged record reaches nothing, and a restored one can be 
     CHECK(must(client.get("backup")) == text(2 * unit));
 }
 
+TEST_CASE("a restored file's stale mirror is repaired once it has been adopted") {
+    Cluster cluster("mirrored", 2);
+    LayoutClient client(cluster.mds);
+    cluster.lose("ds1");
+    const Opened file = client.open("file");
+    must(client.write(file, 0, text(unit)));
+    client.close(file);
+    cluster.mds.kill();
+    plant(cluster.exported("restored"), record_of(cluster.exported("file")));
+    files::remove(cluster.exported("file"));
+    REQUIRE(cluster.mds.start());
+    cluster.revive("ds1");
+
+    CHECK_THAT(cluster.mds.command(Procedure::adopt, "/data"), Catch::Contains(R"("adopted":1)"));
+    CHECK(eventually([&] { return cluster.holders("restored", "current").size() == 2; }));
+    CHECK(read_file(cluster.object_of("restored", "ds1")) == text(unit));
+}
+
 TEST_CASE("a copy is not adopted while its original cannot be read") {
     Cluster cluster("striped", 1, [](Cluster& unstarted) { unstarted.mds.takes_faults = true; });
     LayoutClient(cluster.mds).put("file", "the original's");
@@ -323,17 +355,27 @@ TEST_CASE("a copy is not adopted while its original cannot be read") {
     CHECK(record_of(cluster.exported("copy")) == record);
 }
 
-TEST_CASE("the journal's queue has a bound") {
-    using pnfs::metadata::Journal;
-    const TempDir state;
-    Journal journal(state.path());
-    for (std::size_t number = 0; number < Journal::max_queued; ++number) {
-        if (number + 1 == Journal::max_queued) CHECK(journal.has_room_in_queue());
-        journal.bury_later({{static_cast<std::byte>(number), static_cast<std::byte>(number >> 8U)}}, {});
+TEST_CASE("with a full state directory, removals go ahead up to a bound, and their objects go once there is room") {
+    constexpr std::size_t bound = pnfs::metadata::Journal::max_queued;
+    Cluster cluster("striped", 1, [](Cluster& unstarted) { unstarted.mds.takes_faults = true; });
+    LayoutClient client(cluster.mds);
+    for (std::size_t number = 0; number < 2 * bound; ++number) client.put(std::to_string(number), "bytes");
+    const Opened kept = client.open("kept");
+
+    std::optional<Fault> full(std::in_place, cluster.mds, "pnfs.db-wal", "full");
+    CHECK(status_of(client.write(kept, 0, "bytes")) == Status::nospc);
+    std::size_t removed = 0;
+    Status status = Status::ok;
+    while ((status = client.session().run(client.root(), Remove{std::to_string(removed)}).status()) == Status::ok) {
+        // Objects are queued for removal in the background.
+        if (++removed >= bound) std::this_thread::sleep_for(std::chrono::milliseconds(100));
     }
-    CHECK_FALSE(journal.has_room_in_queue());
-    REQUIRE(journal.flush());
-    CHECK(journal.has_room_in_queue());
+    CHECK(status == Status::nospc);
+    CHECK(removed >= bound);
+
+    full.reset();
+    client.remove(std::to_string(removed));
+    CHECK(eventually([&] { return cluster.object_count() == 2 * bound - removed - 1; }));
 }
 
 TEST_CASE("files outlive a new cluster key, and then the loss of the state directory") {

@@ -174,6 +174,16 @@ TEST_CASE("a failed fsync on a data server is never taken for success") {
     CHECK(must(client.write(layout.targets[0], 0, fresh)).verifier != direct);
 }
 
+TEST_CASE("a failed fsync of an object's folder changes the verifier") {
+    auto cluster = Cluster::with_faults("striped", 1);
+    LayoutClient client(cluster.mds);
+    const Verifier before = must(client.write(client.open("other"), 0, "bytes")).verifier;
+    const Opened file = client.open("file");
+    const Fault loss(cluster["ds0"], files::path(cluster.object_of("file", "ds0")).parent_path(), "lose");
+    CHECK(status_of(client.write(file, 0, "bytes", Stability::unstable)) == Status::io);
+    CHECK(must(client.session().call(file.file, Commit{})) != before);
+}
+
 TEST_CASE("a drain does not hide the loss of an uncommitted write") {
     DueCopy copy("striped", 1);
     LayoutClient& client = copy.client;

@@ -1,10 +1,11 @@
 // Preloaded into a daemon, this makes its disk misbehave for chosen files. The orders are files in the folder
-// $STORE_FAULTS, each named after an object or a placeholder:
+// $STORE_FAULTS, each named after the file that it is about:
 //
-//   OBJECT.hold       Writes and truncates wait if they start at or beyond this file's size, N. OBJECT.held.N then
-//   appears. OBJECT.full       Writes that reach beyond this file's size fail with ENOSPC. OBJECT.lose       The next
-//   fsync loses the object's first page, fails with EIO, and removes this file. FILE.unreadable   Reading its extended
-//   attributes fails with EIO.
+//   FILE.hold        Writes and truncates wait if they start at or beyond this order's size, N.
+//                    FILE.held.N then appears.
+//   FILE.full        Writes that reach beyond this order's size fail with ENOSPC.
+//   FILE.lose        The next fsync loses the first page, fails with EIO, and removes this order.
+//   FILE.unreadable  Reading its extended attributes fails with EIO.
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -62,6 +63,10 @@ extern "C" ssize_t pwrite(int file, const void* data, std::size_t size, off_t of
     const auto room = size_of(orders + ".full");
     if (room && offset + static_cast<off_t>(size) > *room) return fail_with(ENOSPC);
     return ::syscall(SYS_pwrite64, file, data, size, offset);
+}
+
+extern "C" ssize_t pwrite64(int file, const void* data, std::size_t size, off64_t offset) {
+    return pwrite(file, data, size, offset);
 }
 
 extern "C" int ftruncate(int file, off_t length) noexcept {
