@@ -24,22 +24,27 @@ namespace {
 using namespace std::chrono_literals;
 
 /// Spinning saves a wake-up when the next call is close behind, and otherwise takes a core from whoever would send
-/// it. So each spin in a row that finds nothing doubles the number of pauses that go without one.
+/// it. So each spin in a row that finds nothing doubles the number of pauses that go without one. An eager policy lets
+/// the first few pass, and forgives all at the next success.
 class SpinPolicy {
 public:
+    explicit SpinPolicy(bool eager) : eager_(eager) {}
+
     [[nodiscard]] bool worth_trying() {
         if (skips_left_ == 0) return true;
         --skips_left_;
         return false;
     }
-    void paid() { penalty_ /= 2; }
+    void paid() { penalty_ = eager_ ? 0 : penalty_ / 2; }
     void wasted() {
-        skips_left_ = penalty_;
+        skips_left_ = eager_ ? penalty_ / eager_divisor : penalty_;
         penalty_ = std::min(2 * penalty_ + 1, max_skips);
     }
 
 private:
     static constexpr unsigned max_skips = 1023;
+    static constexpr unsigned eager_divisor = 8;
+    const bool eager_;
     unsigned penalty_ = 0;
     unsigned skips_left_ = 0;
 };
@@ -91,9 +96,7 @@ struct Reactor::Loop final : Watcher {
         bool found = skip || handle_descriptors(timeout_ms);
         pollers_busy = poll_all();
         found |= pollers_busy;
-        const bool had_posts = run_posted();
-        if (found || had_posts) last_work_was_posted = had_posts;
-        found |= had_posts;
+        found |= run_posted();
         found |= run_timers();
         found |= run_all(deferred);
         return found;
@@ -147,8 +150,7 @@ struct Reactor::Loop final : Watcher {
     }
 
     bool spin() {
-        // What follows a worker's reply is the next call, and what follows a call may be a wait for the disk.
-        SpinPolicy& policy = spin_policies[last_work_was_posted ? 1 : 0];
+        SpinPolicy& policy = workers_are_busy ? beside_workers : alone;
         if (!policy.worth_trying()) return false;
         const Instant began = std::chrono::steady_clock::now();
         std::optional<Instant> previous;
@@ -209,9 +211,11 @@ struct Reactor::Loop final : Watcher {
     std::pmr::map<TimerKey, std::function<void()>> timers{&timer_memory};
     std::pmr::unordered_map<TimerId, Instant> deadlines{&timer_memory};
     std::uint64_t last_timer = 0;
-    std::array<SpinPolicy, 2> spin_policies;
+    SpinPolicy alone{true};
+    /// Workers need cores too, and may be waiting for a disk.
+    SpinPolicy beside_workers{false};
     SpinWindow spin_window;
-    bool last_work_was_posted = false;
+    bool workers_are_busy = false;
     Counter turns;
     Counter sleeps;
 
@@ -265,6 +269,10 @@ void Reactor::add_poller(Poller& poller) {
 
 void Reactor::remove_poller(Poller& poller) {
     std::replace(loop_->pollers.begin(), loop_->pollers.end(), &poller, static_cast<Poller*>(nullptr));
+}
+
+void Reactor::note_workers(bool busy) {
+    loop_->workers_are_busy = busy;
 }
 
 void Reactor::defer(Task& task) {

@@ -56,6 +56,8 @@ public:
     void unwatch(int fd, Watcher& watcher);
     void add_poller(Poller& poller);
     void remove_poller(Poller& poller);
+    /// Whether some of its calls are on workers, beside which it spins less readily.
+    void note_workers(bool busy);
 
     /// Runs `task` at the end of this turn, even if a deferred task asks.
     void defer(Task& task);

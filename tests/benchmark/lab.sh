@@ -91,9 +91,11 @@ make_tree() {
     for ((index = 0; index < tree_files; index++)); do
         printf "%$((index * 7919 % 16384))s\n" $index >$tree/folder$((index % 10))/file$index
     done
+    # git reads each file again that is as young as its index.
+    touch -d yesterday $tree/*/*
     tar -C $tree -cf $tree.tar .
     for index in Sluice nfsd; do
-        cp -r $tree "$export_dir/$index/checkout"
+        cp -a $tree "$export_dir/$index/checkout"
         git -C "$export_dir/$index/checkout" init -qb main
         git -C "$export_dir/$index/checkout" add .
     done

@@ -100,6 +100,7 @@ void Dispatcher::submit_to_workers() {
     brief_on_workers_ += brief_for_workers_.size();
     const bool batching = brief_on_workers_ > 1;
     lock.unlock();
+    reactor_.note_workers(true);
     if (!brief_for_workers_.empty()) (own_workers_ ? *own_workers_ : workers_).submit(brief_for_workers_);
     if (!for_workers_.empty()) workers_.submit(for_workers_);
     if (batching) watch_for_stragglers();
@@ -140,6 +141,7 @@ void Dispatcher::collect_returns() {
     std::unique_lock lock(returns_mutex_);
     calls.swap(returns_);
     returns_bytes_ = 0;
+    reactor_.note_workers(on_workers_ > 0);
     const bool batching = brief_on_workers_ > 1;
     lock.unlock();
     if (batching) watch_for_stragglers();
