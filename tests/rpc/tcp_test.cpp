@@ -445,11 +445,29 @@ TEST_CASE("a host that keeps large records trickling leaves memory for the other
         }
         rig.pass(1s);
         REQUIRE(rig.listener.buffer_bytes_in_use() > 7 * mebibyte);
-        REQUIRE(rig.listener.buffer_bytes_in_use() < 10 * mebibyte);
+        REQUIRE(rig.listener.buffer_bytes_in_use() < 12 * mebibyte);
         const UniqueFd socket = rig.dial();
         rig.send(socket, large);
         CHECK(rig.receive_record(socket).size() > mebibyte);
     }
+}
+
+TEST_CASE("half-received records that fill their host's share are finished, and others keep their time") {
+    Rig rig({.buffer_bytes = 16 * mebibyte});
+    const auto large = record(call_message(1, mebibyte_reply, pattern(600 * kibibyte, 0)));
+    constexpr std::size_t head = 14 * kibibyte;
+    const UniqueFd dawdler = rig.dial();
+    const auto small = record(call_message(1, echo));
+    rig.send(dawdler, Bytes(small).first(8));
+    std::vector<UniqueFd> sockets(36);
+    for (UniqueFd& socket : sockets) rig.send(socket = rig.dial(2), Bytes(large).first(head));
+    REQUIRE(rig.listener.buffer_bytes_in_use() > 8 * mebibyte);
+
+    rig.send(sockets[0], Bytes(large).subspan(head));
+    CHECK(rig.receive_record(sockets[0]).size() > mebibyte);
+    rig.pass(10s);
+    rig.send(dawdler, Bytes(small).subspan(8));
+    CHECK_FALSE(rig.receive_record(dawdler).empty());
 }
 
 TEST_CASE("pipelined large reads wait for memory and none fails") {

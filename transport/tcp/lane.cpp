@@ -17,7 +17,7 @@ Lane::Lane(Reactor& reactor, const Limits& all_limits, std::size_t buffer_bytes)
       pipes(std::max<std::size_t>(1, buffer_bytes / buffer_bytes_for_a_pipe)),
       reactor_(reactor),
       crowded_bytes_(buffer_bytes / 4 * 3),
-      host_bytes_(buffer_bytes / 2) {
+      buffer_bytes_(buffer_bytes) {
     sweep_later();
 }
 
@@ -26,14 +26,22 @@ Lane::~Lane() {
     if (retry_timer_) reactor_.cancel(*retry_timer_);
 }
 
-QuotaRef Lane::share_of(const Address& host) {
-    QuotaRef& share = shares_[host.host()];
-    if (!share) share = std::make_shared<Quota>(host_bytes_);
+bool Lane::is_contested() const {
+    return shares_.size() > 1 && buffers.bytes_in_use() + BufferPool::max_buffer_bytes > buffer_bytes_ / 8 * 7;
+}
+
+const HostShare& Lane::share_of(const Address& host) {
+    HostShare& share = shares_[host.host()];
+    if (!share.bytes) share = {std::make_shared<Quota>(buffer_bytes_ / 2), std::make_shared<Quota>(1)};
     return share;
 }
 
 void Lane::note_starvation() {
     starved_lately_ = true;
+    retry_soon();
+}
+
+void Lane::retry_soon() {
     if (retry_timer_) return;
     retry_timer_ = reactor_.after(retry_period, [this] {
         retry_timer_.reset();
@@ -45,6 +53,7 @@ void Lane::note_starvation() {
 
 void Lane::sweep_later() {
     sweep_timer_ = reactor_.after(sweep_period, [this] {
+        std::erase_if(shares_, [](const auto& share) { return share.second.bytes.use_count() == 1; });
         const Instant now = reactor_.clock().now();
         const bool memory_is_short = std::exchange(starved_lately_, false) || is_crowded();
         for (Stream& stream : streams_) stream.check_progress(now, memory_is_short);
@@ -52,7 +61,6 @@ void Lane::sweep_later() {
             calls.trim();
             buffers.trim();
             pipes.trim();
-            std::erase_if(shares_, [](const auto& share) { return share.second.use_count() == 1; });
         }
         sweep_later();
     });

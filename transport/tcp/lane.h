@@ -16,10 +16,13 @@ public:
     void remove(Stream& stream) { streams_.erase(streams_.iterator_to(stream)); }
     /// A stream found no memory: it will be asked to try again.
     void note_starvation();
+    /// The same for one whose host has used up its share, which is no concern of the others.
+    void retry_soon();
     [[nodiscard]] bool is_crowded() const { return buffers.bytes_in_use() > crowded_bytes_; }
 
-    /// For the memory that waits on that host: half-received records and unread replies.
-    [[nodiscard]] QuotaRef share_of(const Address& host);
+    /// No large buffer is left, and there is more than one host to want it.
+    [[nodiscard]] bool is_contested() const;
+    [[nodiscard]] const HostShare& share_of(const Address& host);
 
     const Limits limits;
     BufferPool buffers;
@@ -31,8 +34,8 @@ private:
 
     Reactor& reactor_;
     const std::size_t crowded_bytes_;
-    const std::size_t host_bytes_;
-    std::map<std::string, QuotaRef> shares_;
+    const std::size_t buffer_bytes_;
+    std::map<std::string, HostShare> shares_;
     boost::intrusive::list<Stream> streams_;
     Reactor::TimerId sweep_timer_{};
     std::optional<Reactor::TimerId> retry_timer_;

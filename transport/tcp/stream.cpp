@@ -45,7 +45,8 @@ Stream::Stream(std::shared_ptr<rpc::Seat> seat, UniqueFd socket, Lane& lane)
       socket_(std::move(socket)),
       lane_(lane),
       accepted_at_(reactor().clock().now()),
-      held_(lane.share_of(peer().address), 0),
+      held_(lane.share_of(peer().address).bytes, 0),
+      overdraft_(lane.share_of(peer().address).overdrafts, 0),
       reader_(lane.buffers) {}
 
 void Stream::start() {
@@ -71,13 +72,22 @@ bool Stream::has_capacity() const {
 }
 
 void Stream::charge_host() {
-    if (is_open()) held_.set((reader_->buffer_bytes() + unsent_bytes_) / charge_unit_bytes * charge_unit_bytes);
+    if (is_open()) held_.set((reader_->buffer_bytes() + unsent_buffer_bytes_) / charge_unit_bytes * charge_unit_bytes);
+}
+
+bool Stream::host_may_read() {
+    if (held_.can_grow() || reader_->can_finish()) return true;
+    if (reader_->mid_record() && overdraft_.can_grow()) overdraft_.set(1);
+    return overdraft_.amount() > 0;
 }
 
 void Stream::receive() {
     // Most pauses end before more input comes, so only now is it worth a system call to stop listening.
     if (paused_) return watch(EPOLLIN, resume_posted_);
-    if (!held_.can_grow() && !reader_->can_finish()) return stop_for(Stop::needs_memory);
+    if (!host_may_read()) {
+        paused_ = starved_ = true;
+        return lane_.retry_soon();
+    }
     const auto count = reader_->read_from(socket_.get());
     if (!count) return stop_for(count.error());
     input_.moved(*count);
@@ -105,6 +115,7 @@ void Stream::serve_buffered() {
 
 void Stream::handle(rpc::ServedCall& call, RecordReader::Record record) {
     input_.completed();
+    overdraft_.set(0);
     const auto preamble = rpc::read_preamble(record.bytes);
     if (preamble && preamble->type == rpc::MessageType::call) {
         has_spoken_ = true;
@@ -173,8 +184,9 @@ void Stream::enqueue(rpc::ServedCall& call) {
     xdr::Encoder{head_of(call)}(static_cast<std::uint32_t>(size) | last_fragment);
     unsent_.push_back(call);
     unsent_bytes_ += record_bytes(call);
-    charge_host();
-    if ((events_ & EPOLLOUT) != 0 || std::exchange(flush_due_, true)) return;
+    unsent_buffer_bytes_ += call.reply_buffer().bytes().size();
+    if ((events_ & EPOLLOUT) != 0) return charge_host();
+    if (std::exchange(flush_due_, true)) return;
     hold();
     reactor().defer(flush_task_);
 }
@@ -244,6 +256,7 @@ Result<std::size_t> Stream::write_tail(Pipe& tail, std::size_t& offered) {
 void Stream::discard_first() {
     rpc::ServedCall& call = call_of(unsent_.front());
     unsent_.pop_front();
+    unsent_buffer_bytes_ -= call.reply_buffer().bytes().size();
     lane_.calls.give_back(call);
 }
 
@@ -258,9 +271,9 @@ Duration Stream::Progress::stalled_for(Instant now, bool waiting_for_peer) {
 void Stream::check_progress(Instant now, bool memory_is_short) {
     if (!is_open()) return;
     const Limits& limits = lane_.limits;
-    const Duration patience = memory_is_short ? limits.stall_under_pressure : limits.stall;
+    const Duration patience = memory_is_short || !held_.can_grow() ? limits.stall_under_pressure : limits.stall;
     // Calls that were read before their host had used up its share can take it past that.
-    if (!held_.can_grow() && lane_.is_crowded()) output_.count_only_whole_records();
+    if (!held_.can_grow() && lane_.is_contested()) output_.count_only_whole_records();
     // Starvation is not the peer's fault, but half-received records must not hold each other up for ever.
     const bool awaiting_input = reader_->mid_record() && (!paused_ || starved_);
     if (input_.stalled_for(now, awaiting_input) >= (starved_ ? limits.stall : patience)) {
@@ -282,6 +295,7 @@ void Stream::on_drop() {
     socket_.reset();
     while (!unsent_.empty()) discard_first();
     held_.set(0);
+    overdraft_.set(0);
 }
 
 void Stream::on_retire() {

@@ -13,6 +13,14 @@ namespace sluice::tcp {
 
 class Lane;
 
+/// What one host may hold of a reactor's buffers.
+struct HostShare {
+    /// In half-received records and unread replies.
+    QuotaRef bytes;
+    /// Records that may grow beyond that, since they would otherwise wait for each other.
+    QuotaRef overdrafts;
+};
+
 /// One client's TCP connection. It reads once a turn, so that busy clients take turns, and writes a turn's replies
 /// together. While it has too much in hand it stops reading, and TCP holds the client back.
 class Stream final : public rpc::ServedConnection, public boost::intrusive::list_base_hook<>, private Reactor::Watcher {
@@ -46,6 +54,7 @@ private:
 
     [[nodiscard]] bool has_capacity() const;
     void charge_host();
+    [[nodiscard]] bool host_may_read();
     void receive();
     void serve_buffered();
     void handle(rpc::ServedCall& call, RecordReader::Record record);
@@ -68,6 +77,7 @@ private:
     std::uint32_t events_ = 0;
     const Instant accepted_at_;
     Charge held_;
+    Charge overdraft_;
 
     std::optional<RecordReader> reader_;
     Instant last_read_;
@@ -82,6 +92,7 @@ private:
 
     TaskList unsent_;
     std::size_t unsent_bytes_ = 0;
+    std::size_t unsent_buffer_bytes_ = 0;
     std::size_t sent_of_first_ = 0;
     Progress output_;
     MemberTask<Stream, &Stream::flush_deferred> flush_task_{*this};
