@@ -36,8 +36,12 @@ bool FileState::is_quiet() const {
     return record.is_saved() && !any_share(&Share::is_unsettled);
 }
 
+bool FileState::can_learn_of_object(const Share& share) const {
+    return share.is_dirty() && !share.min_length && context.fleet.is_up(share.store);
+}
+
 bool FileState::needs_tidying() const {
-    if (any_share(&Share::may_have_unknown_object)) return true;
+    if (any_share([&](const Share& share) { return can_learn_of_object(share); })) return true;
     if (!record.is_saved() || any_share([](const Share& share) { return share.activity.fence_due; })) return true;
     if (!grants_.has_writers() && (record.is_journalled_as_writing() || any_share(&Share::is_dirty))) return true;
     return record.has_surplus_in_journal();
@@ -206,7 +210,7 @@ NfsResult<> FileState::tidy(bool patient) {
     }
     // A writer may hold its layout for days, and the loss of an object that nobody knows of would pass for a hole.
     const auto is_due = [&, due = context.self.clock.now() - quiet_after](const Share& share) {
-        return share.may_have_unknown_object() && share.activity.admitted_at <= due && context.fleet.is_up(share.store);
+        return can_learn_of_object(share) && share.activity.admitted_at <= due;
     };
     if (any_share(is_due)) std::ignore = settle(is_due);
     TRY(save());

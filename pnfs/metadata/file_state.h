@@ -87,6 +87,7 @@ public:
 
 private:
     [[nodiscard]] bool any_share(const Filter& filter) const;
+    [[nodiscard]] bool can_learn_of_object(const Share& share) const;
     [[nodiscard]] bool has_stand_in(const Share& share) const;
     [[nodiscard]] control::Settle request_for(const Share& share, bool sync) const;
     void take_answer(Share& share, const control::Settle& request, const control::Settle::Response& answer);

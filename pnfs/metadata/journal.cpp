@@ -119,11 +119,17 @@ void Journal::queue(Change change) {
 }
 
 Result<> Journal::put(const Subject& file, const Entry& entry) {
+    std::optional<Entry> earlier;
+    {
+        const std::lock_guard lock(mutex_);
+        if (const auto found = queued_.find(file.object); found != queued_.end()) earlier = found->second.entry;
+    }
     put_later(file, entry);
     return flush().or_else([&](std::errc) {
         const std::scoped_lock lock(writing_, mutex_);
         const auto own = queued_.find(file.object);
-        if (own != queued_.end() && own->second.garbage.empty()) queued_.erase(own);
+        if (own == queued_.end()) return;
+        earlier ? void(own->second.entry = *earlier) : void(queued_.erase(own));
     });
 }
 

@@ -64,7 +64,7 @@ public:
     void bury_later(const Subject& file, std::set<StoreId> stores);
     [[nodiscard]] bool has_room_in_queue() const;
 
-    /// If it fails, nothing is left in the queue.
+    /// If it fails, the queue is as it was.
     Result<> put(const Subject& file, const Entry& entry);
     Result<> flush();
     Result<std::vector<Subject>> files_left_busy();

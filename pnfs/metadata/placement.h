@@ -63,7 +63,6 @@ struct Share {
     [[nodiscard]] bool is_dirty() const { return activity.dirty; }
     [[nodiscard]] bool is_owed_something() const { return cut || activity.fence_due; }
     [[nodiscard]] bool is_unsettled() const { return activity.dirty || activity.fence_due; }
-    [[nodiscard]] bool may_have_unknown_object() const { return activity.dirty && !min_length; }
     [[nodiscard]] bool is_lost_from(const control::ObjectState& state) const {
         return min_length && (!state.exists || state.length < *min_length);
     }
