@@ -33,7 +33,7 @@ direct_io() {
     local figure='{value: (.read.iops + .write.iops), unit: "op/s"}'
     [[ $3 != 1m ]] || figure='{value: ((.read.bw + .write.bw) / 1024), unit: "MiB/s"}'
     remount "$1"
-    [[ -e /mnt/$fio_file ]] || dd if=/dev/zero "of=/mnt/$fio_file" bs=1M count=32 conv=fsync status=none
+    [[ -e /mnt/$fio_file ]] || dd if=/dev/urandom "of=/mnt/$fio_file" bs=1M count=32 conv=fsync status=none
     fio --name=job "--filename=/mnt/$fio_file" --size=32m --direct=1 --ioengine=libaio --thread "--rw=$2" "--bs=$3" \
         "--iodepth=$4" --time_based "--runtime=$(jq -n "$seconds * 1000 | ceil")ms" --invalidate=0 \
         --output-format=json | jq ".jobs[0] | $figure"
@@ -42,7 +42,7 @@ direct_io() {
 # Untimed, since checksums would slow the emulated client.
 verify_io() {
     local server size
-    is_wanted fio || return 0
+    [[ -e $export_dir/Sluice/$fio_file ]] || return 0
     for server in Sluice nfsd; do
         remount $server
         for size in 4k 1m; do

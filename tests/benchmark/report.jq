@@ -51,7 +51,7 @@ def comparison_table:
 
 def bound:
     if .bound == null then "none"
-    else "\(.side | sub("_"; " ")) \(.bound | shown): "
+    else "\(.side | sub("_"; " ")) \(.bound): "
         + (if .side == "at_most" then .value <= .bound else .value >= .bound end | verdict) end;
 
 def figure_table:
