@@ -45,11 +45,12 @@ Stream::Stream(std::shared_ptr<rpc::Seat> seat, UniqueFd socket, Lane& lane)
       socket_(std::move(socket)),
       lane_(lane),
       accepted_at_(reactor().clock().now()),
-      held_(lane.share_of(peer().address).bytes, 0),
-      overdraft_(lane.share_of(peer().address).overdrafts, 0),
       reader_(lane.buffers) {}
 
 void Stream::start() {
+    const HostShare& share = lane_.share_of(peer().address);
+    held_ = Charge(share.bytes, 0);
+    overdraft_ = Charge(share.overdrafts, 0);
     watch(EPOLLIN, true);
     lane_.add(*this);
     open();

@@ -27,6 +27,7 @@ class Stream final : public rpc::ServedConnection, public boost::intrusive::list
 public:
     Stream(std::shared_ptr<rpc::Seat> seat, UniqueFd socket, Lane& lane);
 
+    /// On its own reactor. The constructor runs on the listener's.
     void start();
     void retry_if_starved();
     /// Drops the connection if the peer has left it half done for too long.
